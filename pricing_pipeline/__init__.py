@@ -1,0 +1,40 @@
+"""What another pricing policy would earn, and how far to trust that."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pricing_pipeline.api import (
+        Constant,
+        InputError,
+        NotIdentifiedError,
+        PricingError,
+        check_logs,
+        estimate_value,
+        evaluate,
+        fit_demand,
+        simulate,
+    )
+
+__all__ = [
+    "Constant",
+    "InputError",
+    "NotIdentifiedError",
+    "PricingError",
+    "check_logs",
+    "estimate_value",
+    "evaluate",
+    "fit_demand",
+    "simulate",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `pricing --help` does not wait for pandas.
+    if name in __all__:
+        return getattr(import_module("pricing_pipeline.api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

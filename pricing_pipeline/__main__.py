@@ -1,0 +1,3 @@
+from pricing_pipeline.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Checks on the logs. Each gives findings that say what, where and what to do."""

@@ -1,0 +1,47 @@
+"""What had to be assumed because the inputs do not say."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from pricing_pipeline.arrays import Bools
+from pricing_pipeline.contracts.findings import Finding
+from pricing_pipeline.demand.baseline import ON_SALE_DAYS
+from pricing_pipeline.demand.result import DemandFit
+from pricing_pipeline.errors import counted, some_of
+from pricing_pipeline.market.panel import Panel
+
+_finding = partial(Finding, "assumptions")
+
+
+def check_assumptions(panel: Panel, fit: DemandFit | None) -> Iterator[Finding]:
+    def named(series: Bools) -> str:
+        noun = "product" if panel.catalogue["store_id"].isna().all() else "series"
+        return f"{counted(int(series.sum()), noun)} ({some_of(panel.catalogue['product_id'][series].unique(), 3)})"
+
+    inferred = panel.catalogue["list_price_inferred"].to_numpy()
+    if inferred.any():
+        yield _finding(
+            "warning" if panel.randomised[inferred[panel.series]].any() else "info",
+            f"There is no list price for {named(inferred)}. The most common non-randomised price stands in, "
+            "or else the median. Supply list_price in products to set it.",
+        )
+    uncosted = np.isnan(panel.unit_cost[panel.last_row])
+    if uncosted.all():
+        yield _finding("info", "There are no costs, so figures are revenue, not margin. Supply unit_cost for margin.")
+    elif uncosted.any():
+        yield _finding("warning", f"Margins leave out {named(uncosted)} with no unit_cost. Supply it in products.")
+    if fit is None:
+        return
+    withdrawn = ~fit.series["on_sale"].to_numpy()
+    if withdrawn.any():
+        yield _finding(
+            "info", f"Simulations and plans leave out {named(withdrawn)} with no usable row in the last {ON_SALE_DAYS} days."
+        )
+    if fit.model.family == "poisson" and (panel.units > panel.sessions).any():
+        yield _finding("info", "Some rows have more units than sessions, so units are modelled as counts (Poisson).")
+    unknown = np.isnan(panel.sessions)
+    if unknown.any() and not unknown.all():
+        use = "The fit leaves them out." if fit.model.family == "binomial" else "Units are modelled as counts."
+        yield _finding("info", f"{counted(int(unknown.sum()), 'row')} lack sessions. {use}")

@@ -1,0 +1,112 @@
+"""What each row should have sold, and how surprising a group of rows is beside that.
+
+The expectation comes from the row's series, its prices and its day's sitewide level. A row's
+variance is v + s v^2: the likelihood's own v, and a shock to its score with variance s.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import brentq
+
+from pricing_pipeline.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
+from pricing_pipeline.demand.glm import ROUGH, fit_glm, stack
+from pricing_pipeline.demand.outcome import Outcome
+from pricing_pipeline.demand.sample import Sample
+from pricing_pipeline.demand.shrinkage import VARYING_TERMS, product_departures
+from pricing_pipeline.demand.structure import usual_form
+
+_SUSPECT_WEIGHT = 1e-3  # not zero, so that a series whose rows are all suspect still has an intercept
+_LARGEST_SQUARE = 16.0  # what one row may add to the estimate of the shocks
+
+
+@dataclass(frozen=True)
+class Expectation:
+    outcome: Outcome
+    day: Ints
+    product: Ints
+    usual_score: Floats  # on an ordinary day
+    day_level: Floats  # (days,)
+    mean: Floats
+    variance: Floats
+    shock: float
+
+    def noise(self, cell: Ints, rows: Bools) -> Floats:
+        """The variance of each cell's units. A product's rows in a cell share one shock."""
+        share = group_codes(cell, self.product)
+        variance = group_sum(share, self.variance * rows)
+        return group_sum(cell[group_first(share)], variance + self.shock * variance**2)
+
+    def totals(self, cell: Ints, rows: Bools) -> tuple[Outcome, Floats]:
+        """Each cell's outcome over the given rows, and its expected units."""
+        units, exposure = (group_sum(cell, values * rows) for values in (self.outcome.units, self.outcome.exposure))
+        return Outcome(self.outcome.family, units, exposure), group_sum(cell, self.mean * rows)
+
+
+def regressors(sample: Sample) -> dict[str, Floats]:
+    """The usual price terms, and the depth of the day's sale, which stands for its marketing push."""
+    terms = {**sample.controls, **usual_form(sample.panel).price_terms(sample)}
+    terms[" sale"] = sale_depth(sample)[group_codes(sample.panel.period[sample.rows])]
+    kept = sample.independent(terms)
+    # Rounding to the cent keeps a sitewide sale's depth a hair away from its price.
+    if " sale" in kept and not sample.panel.randomised.any():
+        kept.remove(" sale")
+    return {name: terms[name] for name in kept}
+
+
+def sale_depth(sample: Sample) -> Floats:
+    """(days,): the mean discount on the history's rows."""
+    panel, rows = sample.panel, sample.rows
+    day, history = group_codes(panel.period[rows]), ~panel.randomised[rows]
+    return ratio(group_sum(day, -np.log(panel.multiplier[rows]) * history), group_sum(day, history))
+
+
+def expect(sample: Sample, terms: dict[str, Floats], clean: Bools) -> Expectation:
+    """Learned from the clean rows, for all rows."""
+    outcome, day = sample.outcome, group_codes(sample.panel.period[sample.rows])
+    weight = np.where(clean, 1.0, _SUSPECT_WEIGHT)
+    learned = replace(outcome, units=outcome.units * weight, exposure=outcome.exposure * weight)
+    glm = fit_glm(learned, terms, sample.effects, tolerance=10 * ROUGH)
+    score = glm.score
+    if "long_run" in terms and (departures := product_departures(sample, glm, terms, always=False)):
+        varying = stack({name: terms[name] for name in VARYING_TERMS if name in terms}, len(day))
+        within = sample.effects.partial_out(varying, glm.variance)
+        score = score + np.sum(within * departures.mean[sample.product].T, axis=0)
+
+    level = np.zeros(day[-1] + 1)
+    for _ in range(8):
+        mean, variance = learned.mean_and_variance(score + level[day])
+        step = np.clip(ratio(group_sum(day, learned.units - mean), group_sum(day, variance)), -1, 1)
+        level += step
+        if np.abs(step).max() < ROUGH:
+            break
+    mean, variance = outcome.mean_and_variance(score + level[day])
+    shock = _shock_variance((outcome.units - mean)[clean], variance[clean])
+    return Expectation(outcome, day, sample.product, score, level, mean, variance, shock)
+
+
+def surprise(cells: Outcome, expected: Floats, noise: Floats) -> Floats:
+    """Signed standard deviations: by deviance or on the scale of the score, whichever is milder.
+
+    The deviance overrates spikes in noisy sales, and the score overrates zeros in small counts.
+    """
+    is_binomial = cells.family == "binomial"
+    plain = expected * (1 - ratio(expected, cells.exposure)) if is_binomial else expected
+    by_deviance = np.sqrt(cells.deviance(expected) * np.minimum(ratio(plain, noise), 1))
+    change = np.log((cells.units + 0.5) / (expected + 0.5))
+    if is_binomial:
+        change -= np.log((cells.exposure - cells.units + 0.5) / (np.maximum(cells.exposure - expected, 0) + 0.5))
+    by_score = np.abs(change) * ratio(plain, np.sqrt(noise))
+    return np.sign(cells.units - expected) * np.minimum(by_deviance, by_score)
+
+
+def _shock_variance(residual: Floats, variance: Floats) -> float:
+    thinned = slice(None, None, len(residual) // 50_021 + 1)
+    square, variance = residual[thinned] ** 2, variance[thinned]
+
+    def excess(shock: float) -> float:
+        return float(np.minimum(ratio(square, variance + shock * variance**2), _LARGEST_SQUARE).mean()) - 1
+
+    if not len(square) or excess(0.0) <= 0:
+        return 0.0
+    return 100.0 if excess(100.0) >= 0 else float(brentq(excess, 0.0, 100.0, xtol=1e-4))

@@ -1,0 +1,117 @@
+"""Whether the logs can give the effect of price at all, and if not, why."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from pricing_pipeline.arrays import group_codes, group_count, group_sum
+from pricing_pipeline.contracts.findings import Finding
+from pricing_pipeline.demand.fit import sample_of
+from pricing_pipeline.demand.options import ModelOptions
+from pricing_pipeline.demand.result import DemandFit
+from pricing_pipeline.errors import NotIdentifiedError, some_of
+from pricing_pipeline.evaluation.importance import FEWEST_EFFECTIVE_DRAWS
+from pricing_pipeline.market.draws import draws_of
+from pricing_pipeline.market.panel import Panel
+
+_finding = partial(Finding, "identification")
+_WIDEST_USEFUL_INTERVAL = 1.0  # of a slope that may be zero
+
+
+def check_identification(panel: Panel, fit: DemandFit | NotIdentifiedError, options: ModelOptions) -> Iterator[Finding]:
+    if isinstance(fit, NotIdentifiedError):
+        yield _finding("warning", str(fit))
+        return
+    if fit.model.evidence == "observational":
+        yield _finding("warning", _why_observational(panel, options))
+        yield from (_finding("warning", message) for message in _signs_of_confounding(panel))
+    yield from (_finding("warning", message) for message in doubts_about(panel, fit))
+    rivals = fit.anchors.loc[fit.anchors["plausible"] & ~fit.anchors["chosen"], "anchor"]
+    if len(rivals):
+        yield _finding(
+            "info",
+            f"The data cannot tell the '{fit.anchor}' anchor from {some_of(map(repr, rivals))}. "
+            "More randomised weeks would settle it.",
+        )
+    dropped = [name for name in panel.controls if name not in set(fit.parameters["term"])]
+    if dropped:
+        yield _finding("info", f"The intercepts or other terms already explain {some_of(dropped)}: no estimate.")
+
+
+def doubts_about(panel: Panel, fit: DemandFit) -> list[str]:
+    """Faults that make the fitted slope unfit to set prices by, whatever the evidence."""
+    slope = fit.long_run
+    shown = f"{slope['estimate']:+.2f}, 95% interval {slope['ci_low']:+.2f} to {slope['ci_high']:+.2f}"
+    doubts = []
+    if slope["estimate"] >= 0:
+        doubts.append(
+            f"The fit has a positive slope ({shown}): sales rise with price. Either prices follow demand, "
+            "or there is too little data. Randomise prices for longer."
+        )
+    elif slope["ci_high"] >= 0 and slope["ci_high"] - slope["ci_low"] > _WIDEST_USEFUL_INTERVAL:
+        doubts.append(
+            f"The long-run slope is too uncertain to tell from zero ({shown}). Randomise more products, "
+            "for more weeks."
+        )
+    if fit.model.evidence == "randomised":
+        draws = group_count(draws_of(panel, np.flatnonzero(panel.randomised & panel.trusted)))
+        if draws < FEWEST_EFFECTIVE_DRAWS:
+            doubts.append(
+                f"The experiment has only {draws} draws; {FEWEST_EFFECTIVE_DRAWS} are needed. Randomise "
+                "product by product, for more weeks."
+            )
+    return doubts
+
+
+def _why_observational(panel: Panel, options: ModelOptions) -> str:
+    consequence = "The slope is observational: it credits price with whatever else changed when prices did."
+    if panel.randomised.any():
+        try:
+            sample_of(panel, panel.randomised, options)
+        except NotIdentifiedError as error:
+            return f"The randomised rows alone give no price effect. {error} {consequence}"
+    return f"No price was randomised. {consequence} Run an experiment before setting prices."
+
+
+def _signs_of_confounding(panel: Panel) -> Iterator[str]:
+    def within_series(values: np.ndarray) -> np.ndarray:
+        return values - (group_sum(panel.series, values) / np.bincount(panel.series))[panel.series]
+
+    moves = within_series(np.log(panel.multiplier))
+    period = group_codes(panel.period)
+    common = np.sum(group_sum(period, moves) ** 2 / np.bincount(period))
+    if panel.n_series > 1 and common > 0.9 * (moves @ moves):
+        yield (
+            "Prices change only sitewide, so their effect cannot be told from the marketing or season of "
+            "those dates. Randomise prices product by product."
+        )
+    if _price_follows_quantity(panel):
+        yield (
+            "Price looks derived from quantity (revenue over units), so volume discounts make large orders "
+            "look like a response to low prices, and the slope is not causal. Log the price on display."
+        )
+    if np.isnan(panel.sessions).all() and panel.units.min() > 0 and _share_absent(panel) > 0.3:
+        yield (
+            "Periods without a sale are absent, so the fit never sees a price at which nothing sold. "
+            "Export those periods too, with 0 units and the price on display."
+        )
+
+
+def _price_follows_quantity(panel: Panel) -> bool:
+    """Many prices are no whole number of cents, yet price times units is."""
+
+    def in_cents(amount: np.ndarray) -> np.ndarray:
+        return np.abs(amount * 100 - np.round(amount * 100)) < 1e-3
+
+    odd = ~in_cents(panel.price) & (panel.units > 1)
+    # A list price times a multiplier can be odd too, but then units bring it back only by chance.
+    return bool(odd.mean() > 0.02 and in_cents(panel.price[odd] * panel.units[odd]).mean() > 0.9)
+
+
+def _share_absent(panel: Panel) -> float:
+    """Of the logged dates between each series' first row and its last."""
+    rank = np.unique(panel.period, return_inverse=True)[1]
+    first = np.full(panel.n_series, rank[-1])
+    np.minimum.at(first, panel.series, rank)
+    return 1 - len(rank) / float(np.sum(rank[panel.last_row] - first + 1))

@@ -1,0 +1,1 @@
+"""The pandera schema of every table, and validation against them."""

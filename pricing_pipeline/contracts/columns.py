@@ -1,0 +1,30 @@
+"""Shorthand for the kinds of column that the schemas use."""
+
+import numpy as np
+import pandera.pandas as pa
+
+POSITIVE = pa.Check.gt(0, error="must be above 0")
+NOT_NEGATIVE = pa.Check.ge(0, error="must not be negative")
+PROBABILITY = pa.Check.in_range(0, 1, include_min=False, error="must be above 0 and at most 1")
+FINITE = pa.Check(np.isfinite, error="must be finite")
+
+
+def text(description: str, *, nullable: bool = False, among: tuple[str, ...] = ()) -> pa.Column:
+    checks = [pa.Check.isin(among)] if among else []
+    return pa.Column("str", checks, nullable=nullable, description=description)
+
+
+def number(description: str, *checks: pa.Check, nullable: bool = False) -> pa.Column:
+    return pa.Column("float64", [FINITE, *checks], nullable=nullable, description=description)
+
+
+def count(description: str) -> pa.Column:
+    return pa.Column("int64", description=description)
+
+
+def flag(description: str) -> pa.Column:
+    return pa.Column("bool", description=description)
+
+
+def day(description: str, *, nullable: bool = False) -> pa.Column:
+    return pa.Column("datetime64[us]", nullable=nullable, description=description)

@@ -1,0 +1,64 @@
+"""The tables that a shop supplies."""
+
+from collections.abc import Sequence
+
+import pandera.pandas as pa
+
+from pricing_pipeline.contracts.columns import NOT_NEGATIVE, POSITIVE, PROBABILITY, day, number, text
+from pricing_pipeline.errors import InputError
+
+LOGS = pa.DataFrameSchema(
+    name="logs",
+    description="One row per period, product and store.",
+    columns={
+        "date": day("The day, or the first day of the week."),
+        "product_id": text("The product."),
+        "store_id": text("The store, where there are several.", nullable=True),
+        "price": number("The price charged per unit.", POSITIVE),
+        "units": number("Units sold.", NOT_NEGATIVE),
+        "sessions": number("Visits that saw the price.", NOT_NEGATIVE, nullable=True),
+        "assignment_prob": number(
+            "The probability with which the price was drawn; below 1 if randomised.",
+            PROBABILITY,
+            nullable=True,
+        ),
+        "assignment_id": text("The draw that set the price.", nullable=True),
+        "unit_cost": number("Cost per unit in that period.", NOT_NEGATIVE, nullable=True),
+        "list_price": number("The list price in that period.", POSITIVE, nullable=True),
+        "reference_price": number("The price that customers expected.", POSITIVE, nullable=True),
+    },
+    unique=["date", "product_id", "store_id"],
+)
+
+PRODUCTS = pa.DataFrameSchema(
+    name="products",
+    description="One row per product.",
+    columns={
+        "product_id": text("The product."),
+        "list_price": number("The price that multipliers apply to.", POSITIVE, nullable=True),
+        "unit_cost": number("Cost per unit.", NOT_NEGATIVE, nullable=True),
+        "category": text("The group of similar products.", nullable=True),
+        "min_price": number("The lowest price allowed.", NOT_NEGATIVE, nullable=True),
+        "max_price": number("The highest price allowed.", POSITIVE, nullable=True),
+    },
+    unique=["product_id"],
+)
+
+_MODEL_TERMS = ("long_run", "short_run", "loss_extra", "memory", "weekend")
+
+
+def logs_schema(controls: Sequence[str] = ()) -> pa.DataFrameSchema:
+    """The contract of `logs`, with a column for each control."""
+    taken = {*LOGS.columns, *_MODEL_TERMS}
+    for name in controls:
+        if name.lower() in taken:
+            raise InputError(
+                f"'{name}' cannot be a control: a log column, a model term or another control has "
+                "that name. Give it another."
+            )
+        taken.add(name.lower())
+    return LOGS.add_columns({name: number("A control of the demand model.") for name in controls})
+
+
+def required_columns(schema: pa.DataFrameSchema) -> list[str]:
+    return [name for name, column in schema.columns.items() if not column.nullable]

@@ -1,0 +1,69 @@
+"""Bring a frame to a schema's columns and types, or say everything that is wrong with it."""
+
+import pandas as pd
+import pandera.pandas as pa
+from pandera.errors import SchemaErrors
+
+from pricing_pipeline.contracts.inputs import required_columns
+from pricing_pipeline.errors import InputError, counted, did_you_mean, some_of
+
+_PLAIN_WORDS = {
+    "not_nullable": "must not be missing",
+    "multiple_fields_uniqueness": "must be unique",
+}
+
+
+def conform(frame: pd.DataFrame, schema: pa.DataFrameSchema) -> pd.DataFrame:
+    """A validated copy with exactly the schema's columns; optional ones that are absent are null."""
+    found = [str(name) for name in frame.columns]
+    for name in required_columns(schema):
+        if name not in found:
+            raise InputError(
+                f"{schema.name} has no column '{name}'. It has: {some_of(found, 20)}."
+                + did_you_mean(name, set(found) - set(schema.columns))
+            )
+    frame = frame.reset_index(drop=True)
+    typed = pd.DataFrame({name: _typed(frame, name, schema) for name in schema.columns}, copy=False)
+    try:
+        return schema.validate(typed, lazy=True, inplace=True)
+    except SchemaErrors as errors:
+        raise InputError(_describe(errors.failure_cases, schema)) from None
+
+
+def empty(schema: pa.DataFrameSchema) -> pd.DataFrame:
+    return pd.DataFrame({name: pd.Series(dtype=dtype_of(column)) for name, column in schema.columns.items()})
+
+
+def dtype_of(column: pa.Column) -> str:
+    name = str(column.dtype)
+    return "str" if name.startswith("str") else name
+
+
+def _typed(frame: pd.DataFrame, name: str, schema: pa.DataFrameSchema) -> pd.Series:
+    dtype = dtype_of(schema.columns[name])
+    if name not in frame:
+        return pd.Series(index=frame.index, dtype=dtype)
+    values = frame[name]
+    if isinstance(values, pd.DataFrame):
+        raise InputError(f"{schema.name} has two columns named '{name}'. Keep one.")
+    try:
+        if dtype.startswith("datetime"):
+            # Left to guess, pandas reads 01/02/2024 as January.
+            values = pd.to_datetime(values, format="ISO8601", cache=False).dt.tz_localize(None).dt.normalize()
+        elif dtype == "str" and values.dtype.kind == "f":
+            values = values.convert_dtypes()  # so that the id 7.0 is "7"
+        return values.astype(dtype)
+    except (ValueError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{schema.name}.{name} must hold {dtype} values: {cause}") from None
+
+
+def _describe(failures: pd.DataFrame, schema: pa.DataFrameSchema) -> str:
+    repeated = failures["check"] == "multiple_fields_uniqueness"
+    failures = failures.assign(column=failures["column"].mask(repeated, " + ".join(schema.unique or [])))
+    lines = []
+    for (column, check), cases in failures.groupby(["column", "check"], sort=False):
+        rows = sorted(set(cases["index"].dropna()))
+        rule = _PLAIN_WORDS.get(check, check)
+        lines.append(f"  {column} {rule}: {counted(len(rows), 'row')}, at position {some_of(rows)}")
+    return "\n".join([f"{schema.name} breaks its contract. Correct or drop these rows:", *lines])

@@ -1,0 +1,1 @@
+"""Fitting the demand equation to logs."""

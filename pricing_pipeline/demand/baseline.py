@@ -1,0 +1,104 @@
+"""Where each series stands when the logs end: its level of demand, traffic and reference price.
+
+Levels are refitted on the last weeks with the slopes held, so they take in today's popularity and
+the usual effect of controls and dates.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.arrays import Bools, Floats, group_any, group_sum, ratio
+from pricing_pipeline.demand.glm import fit_glm
+from pricing_pipeline.demand.outcome import Outcome
+from pricing_pipeline.demand.sample import build_sample
+from pricing_pipeline.demand.structure import Form
+from pricing_pipeline.errors import NotIdentifiedError
+from pricing_pipeline.market.calendar import WEEKDAYS
+from pricing_pipeline.market.equation import PRICE_TERMS, next_reference
+from pricing_pipeline.market.panel import Panel
+
+RECENT_DAYS = 84
+ON_SALE_DAYS = 28  # a series with no row this late has been withdrawn
+_CERTAIN = 30.0  # the score of a series that always sells; its negative, of one that never does
+
+
+@dataclass(frozen=True)
+class Baseline:
+    series: pd.DataFrame
+    weekend: float = 0.0
+    weekend_std_error: float | None = None
+    shared_level_variance: float = 0.0
+
+
+def baseline_of(
+    panel: Panel, sales: Outcome, form: Form, pooled: dict[str, float], by_product: pd.DataFrame
+) -> Baseline:
+    usable = panel.trusted & (sales.exposure > 0)
+    recent = _in_last(panel, RECENT_DAYS) & usable
+    # History's sale weeks carry a marketing push, so a series with randomised rows uses those alone.
+    wanted = recent & (panel.randomised | ~group_any(panel.series, recent & panel.randomised)[panel.series])
+    series = _standing(panel, sales, form)
+    series["on_sale"] = group_any(panel.series, _in_last(panel, ON_SALE_DAYS)) & group_any(panel.series, wanted)
+    series["level"] = np.where(group_any(panel.series, wanted & (sales.units > 0)), _CERTAIN, -_CERTAIN)
+    series[["level_variance", *(f"mean_{name}" for name in (*PRICE_TERMS, "memory"))]] = 0.0
+    try:
+        sample = build_sample(panel, sales, wanted)
+    except NotIdentifiedError:
+        return Baseline(series)
+
+    prices = form.price_terms(sample)
+    offset = sum(by_product[name].to_numpy()[sample.product] * values for name, values in prices.items())
+    weekend = {name: values for name, values in sample.controls.items() if name == "weekend"}
+    glm = fit_glm(sample.outcome, weekend, sample.effects, offset=offset)
+    lift = glm.coefficients.get("weekend", 0.0)
+
+    member = panel.series[sample.rows]
+    weight = group_sum(member, glm.variance, panel.n_series)
+    series.loc[member, "level"] = glm.score - offset - lift * weekend.get("weekend", 0.0)
+    series["level_variance"] = ratio(np.array(sample.dispersion(glm)), weight)
+    for name, values in {**prices, "memory": form.memory_effect(sample, pooled)}.items():
+        series[f"mean_{name}"] = ratio(group_sum(member, glm.variance * values, panel.n_series), weight)
+    shared = sample.clusters.spread(glm.residual[None], np.ones((1, 1)))[0, 0] / weight.sum() ** 2
+    std_error = float(np.sqrt(sample.covariance(glm, weekend)[0, 0])) if weekend else None
+    return Baseline(series, lift, std_error, float(shared))
+
+
+def _in_last(panel: Panel, days: int) -> Bools:
+    return panel.period >= panel.n_periods - panel.calendar.periods_in(days)
+
+
+def _standing(panel: Panel, sales: Outcome, form: Form) -> pd.DataFrame:
+    last = panel.last_row
+    decay = form.memory ** (panel.n_periods - panel.period[last]).astype(float)
+    series = panel.catalogue.drop(columns="category").assign(
+        list_price=panel.list_price[last],
+        unit_cost=panel.unit_cost[last],
+        reference=next_reference(form.anchor, decay, form.references(panel)[last], panel.price[last]),
+    )
+    series[[f"traffic_{name}" for name in WEEKDAYS]] = _traffic(panel, sales).T
+    return series
+
+
+def _traffic(panel: Panel, sales: Outcome) -> Floats:
+    """(7, series): recent exposure per calendar day. A day without a row counts as none."""
+    rows = np.flatnonzero(_in_last(panel, RECENT_DAYS))
+    series, count = panel.series[rows], panel.n_series
+    known = ~np.isnan(sales.exposure[rows]) & panel.trusted[rows]
+    exposure = np.where(known, sales.exposure[rows], 0.0)
+    usual = ratio(group_sum(series, exposure, count), group_sum(series, known, count))
+    cell = panel.calendar.weekday_of(panel.period[rows]) * count + series
+    totals = group_sum(cell, np.where(known, exposure, usual[series]), 7 * count).reshape(7, count)
+
+    window = np.arange(max(panel.n_periods - panel.calendar.periods_in(RECENT_DAYS), 0), panel.n_periods)
+    falls_on = panel.calendar.weekday_of(window) == np.arange(7)[:, None]
+    logged = falls_on & np.isin(window, panel.period[rows])
+    # A date missing from a weekday that is nearly always logged is a hole in the feed, not a closed shop.
+    is_regular = 3 * logged.sum(axis=1, keepdims=True) >= 2 * falls_on.sum(axis=1, keepdims=True)
+    from_each_period = np.where(is_regular, logged, falls_on)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    launched = np.full(count, panel.n_periods - 1)
+    np.minimum.at(launched, panel.series, panel.period)
+    days = from_each_period[:, np.maximum(launched - window[0], 0)].astype(float)
+    is_open = logged.any(axis=1, keepdims=True) | ~falls_on.any(axis=1, keepdims=True)
+    return np.where(days > 0, ratio(totals, days), usual * is_open)

@@ -1,0 +1,60 @@
+"""The likelihood of units sold: binomial out of sessions, or Poisson with an exposure."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import xlogy
+
+from pricing_pipeline.arrays import Bools, Floats, Ints, group_any, group_sum, ratio
+from pricing_pipeline.market.equation import Family, rate
+
+
+@dataclass(frozen=True)
+class Outcome:
+    family: Family
+    units: Floats
+    exposure: Floats  # sessions, or 1 without traffic
+
+    def take(self, rows: Ints | Bools) -> Self:
+        return replace(self, units=self.units[rows], exposure=self.exposure[rows])
+
+    def mean_and_variance(self, score: Floats) -> tuple[Floats, Floats]:
+        chance = rate(self.family, score)
+        mean = self.exposure * chance
+        return mean, mean * (1 - chance) if self.family == "binomial" else mean
+
+    def misfit(self, score: Floats) -> float:
+        """The deviance, up to a constant that does not depend on the score."""
+        if self.family == "binomial":
+            cumulant = np.maximum(score, 0) + np.log1p(np.exp(-np.abs(score)))
+        else:
+            cumulant = np.exp(np.minimum(score, 300))
+        return 2 * float(np.sum(self.exposure * cumulant - self.units * score))
+
+    def deviance(self, mean: Floats) -> Floats:
+        """Each row's own."""
+        mean = np.maximum(mean, 1e-12)
+        sold = xlogy(self.units, self.units / mean)
+        if self.family == "poisson":
+            return 2 * np.maximum(sold - self.units + mean, 0)
+        unsold = self.exposure - self.units
+        return 2 * np.maximum(sold + xlogy(unsold, unsold / np.maximum(self.exposure - mean, 1e-12)), 0)
+
+    def group_score(self, groups: Ints) -> Floats:
+        """Per row: the score at which its group's rate is the observed one."""
+        observed = ratio(group_sum(groups, self.units), group_sum(groups, self.exposure))
+        odds = ratio(observed, 1 - observed) if self.family == "binomial" else observed
+        return np.log(np.maximum(odds, 1e-12))[groups]
+
+    def informative(self, *groupings: Ints) -> Bools:
+        """Rows outside every group that never or always sells, whose intercept would be infinite."""
+        keep = np.ones(len(self.units), bool)
+        sold = self.units > 0
+        unsold = self.units < self.exposure if self.family == "binomial" else keep.copy()
+        while True:
+            kept = keep.sum()
+            for groups in groupings:
+                keep &= (group_any(groups, keep & sold) & group_any(groups, keep & unsold))[groups]
+            if keep.sum() == kept:
+                return keep

@@ -1,0 +1,131 @@
+"""Generate a shop from a seed.
+
+The demand equation is written out here on purpose, apart from the one that the models use, so
+that recovering the answer key tests them instead of agreeing with itself.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtri
+
+from pricing_pipeline.arrays import Floats
+
+LADDER = np.array([0.85, 0.90, 0.95, 1.00, 1.05, 1.10, 1.15])
+DRAW_PROBABILITIES = np.array([0.10, 0.13, 0.17, 0.20, 0.17, 0.13, 0.10])
+_CATEGORIES = np.array(["garden", "kitchen", "lighting", "textiles"])
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are the demo shop."""
+
+    products: int = 40
+    history_days: int = 140
+    experiment_days: int = 84
+    hold_days: int = 7
+    first_day: str = "2025-01-06"
+    sessions: float = 80.0
+    anchor: str = "average"
+    memory: float = 0.9
+    long_run: float = -1.6
+    short_run: float = -2.5
+    loss_extra: float = -2.0  # applies only with the loss_averse anchor
+    slope_spread: float = 0.35
+    weekend: float = 0.15
+    marketing_push: float = 0.49
+    weekly_product_shock: float = 0.0
+    daily_sitewide_shock: float = 0.0
+
+
+@dataclass(frozen=True)
+class SimulatedShop:
+    logs: pd.DataFrame
+    products: pd.DataFrame
+    answer_key: pd.DataFrame
+
+
+def generate_shop(seed: int = 0, recipe: Recipe = Recipe()) -> SimulatedShop:  # noqa: B008 (frozen)
+    random = np.random.default_rng(seed)
+    products, key = _catalogue(random, recipe)
+    list_price, count = products["list_price"].to_numpy(), recipe.products
+    day = np.arange(recipe.history_days + recipe.experiment_days)
+    dates = pd.date_range(recipe.first_day, periods=len(day), unit="us")
+    in_experiment = (day >= recipe.history_days)[:, None]
+    on_sale = ~in_experiment & (day // 7 % 5 == 3)[:, None]
+
+    hold = np.maximum(day - recipe.history_days, 0) // recipe.hold_days
+    rung = random.choice(len(LADDER), size=(hold[-1] + 1, count), p=DRAW_PROBABILITIES)[hold]
+    price = np.round(list_price * np.where(in_experiment, LADDER[rung], np.where(on_sale, 0.85, 1.0)), 2)
+    gap = np.log(price / _references(price, list_price, recipe))
+    score = (
+        key["intercept"].to_numpy()
+        + key["long_run"].to_numpy() * np.log(price / list_price)
+        + key["short_run"].to_numpy() * gap
+        + key["loss_extra"].to_numpy() * np.maximum(gap, 0)
+        + recipe.weekend * (dates.day_of_week >= 5)[:, None]
+        + recipe.marketing_push * on_sale
+        + random.normal(0, recipe.weekly_product_shock, (len(day) // 7 + 1, count))[day // 7]
+        + random.normal(0, recipe.daily_sitewide_shock, (len(day), 1))
+    )
+    sessions = random.poisson(key["sessions"].to_numpy(), price.shape)
+    logs = pd.DataFrame(
+        {
+            "date": dates.repeat(count),
+            "product_id": products["product_id"].array.take(np.tile(np.arange(count), len(day))),
+            "price": price.ravel(),
+            "sessions": sessions.ravel(),
+            "units": random.binomial(sessions, expit(score)).ravel(),
+            "assignment_prob": np.where(in_experiment, DRAW_PROBABILITIES[rung], np.nan).ravel(),
+        }
+    )
+    draw = logs["product_id"] + "-" + pd.Series(hold + 1).astype("str").array.repeat(count)
+    return SimulatedShop(logs.assign(assignment_id=draw.where(logs["assignment_prob"] < 1)), products, key)
+
+
+def _catalogue(random: np.random.Generator, recipe: Recipe) -> tuple[pd.DataFrame, pd.DataFrame]:
+    count = recipe.products
+
+    def spread() -> Floats:
+        """Evenly spaced normal quantiles, shuffled: every seed gives a shop of the same kind."""
+        return random.permutation(ndtri((np.arange(count) + 0.5) / count))
+
+    dearness, charm = spread(), spread()
+    is_star = dearness > 1.25  # the few dear, high-converting products that make most of the margin
+    charm[is_star] = 1.3
+    if count > 2:
+        charm -= charm.mean() + dearness * (charm @ dearness) / (dearness @ dearness)
+    quality = 0.68 * dearness + 0.71 * charm  # dearer products are better
+    list_price = np.round(41.0 * np.exp(0.81 * dearness), 2)
+    ids = [f"P{number:0{len(str(count)) + 1}d}" for number in range(1, count + 1)]
+    products = pd.DataFrame(
+        {
+            "product_id": ids,
+            "list_price": list_price,
+            "unit_cost": np.round(list_price * (0.58 + 0.03 * spread()), 2),
+            "category": _CATEGORIES[np.arange(count) % len(_CATEGORIES)],
+        }
+    )
+    key = pd.DataFrame(
+        {
+            "product_id": ids,
+            "intercept": -1.68 + 1.05 * quality,
+            "long_run": recipe.long_run + recipe.slope_spread * spread(),
+            "short_run": (recipe.short_run + recipe.slope_spread * spread()) * (recipe.anchor != "none"),
+            "loss_extra": recipe.loss_extra * (recipe.anchor == "loss_averse"),
+            "memory": recipe.memory,
+            "weekend": recipe.weekend,
+            "sessions": recipe.sessions * np.exp(0.15 * spread()),
+        }
+    )
+    return products, key
+
+
+def _references(price: Floats, list_price: Floats, recipe: Recipe) -> Floats:
+    reference = np.tile(list_price, (len(price), 1))
+    for day in range(1, len(price)):
+        reference[day] = recipe.memory * reference[day - 1] + (1 - recipe.memory) * price[day - 1]
+        if recipe.anchor == "lowest":
+            reference[day] = np.minimum(reference[day], price[day - 1])
+    return reference

@@ -1,0 +1,48 @@
+"""The demand equation and the reference update.
+
+    gap   = log(price / reference)
+    score = level + long_run * log(price / list_price) + short_run * gap + loss_extra * max(gap, 0)
+    units = exposure * logistic(score)      binomial
+          = exposure * exp(score)           poisson
+
+    next reference = memory * reference + (1 - memory) * price, or with `lowest` the price if lower
+"""
+
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit
+
+from pricing_pipeline.arrays import Floats
+
+Anchor = Literal["none", "average", "loss_averse", "lowest"]
+Family = Literal["binomial", "poisson"]
+
+PRICE_TERMS = ("long_run", "short_run", "loss_extra")
+ANCHOR_TERMS: dict[Anchor, tuple[str, ...]] = {
+    "none": PRICE_TERMS[:1],
+    "average": PRICE_TERMS[:2],
+    "loss_averse": PRICE_TERMS,
+    "lowest": PRICE_TERMS[:2],
+}
+
+
+def next_reference(anchor: Anchor, memory: Floats | float, reference: Floats, price: Floats) -> Floats:
+    """The reference one period on. For k periods at one price, pass `memory ** k`."""
+    average = price + memory * (reference - price)
+    return np.minimum(average, price) if anchor == "lowest" else average
+
+
+def price_terms(anchor: Anchor, price: Floats, list_price: Floats, reference: Floats) -> dict[str, Floats]:
+    """What each of the anchor's slopes multiplies."""
+    terms = {"long_run": np.log(price / list_price)}
+    if anchor != "none":
+        terms["short_run"] = np.log(price / reference)
+    if anchor == "loss_averse":
+        terms["loss_extra"] = np.maximum(terms["short_run"], 0.0)
+    return terms
+
+
+def rate(family: Family, score: Floats) -> Floats:
+    """Expected units per unit of exposure."""
+    return expit(score) if family == "binomial" else np.exp(score)

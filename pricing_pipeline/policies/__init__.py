@@ -1,0 +1,1 @@
+"""Pricing policies, all on one protocol."""
