@@ -70,7 +70,10 @@ def estimate_value(
     Rows with the same `cluster` shared one draw.
     """
     rewards = _numbers("reward", reward, None)
-    logged, target = _numbers("logged_prob", logged_prob, len(rewards)), _numbers("target_prob", target_prob, len(rewards))
+    logged, target = (
+        _numbers("logged_prob", logged_prob, len(rewards)),
+        _numbers("target_prob", target_prob, len(rewards)),
+    )
     if logged.min() <= 0 or logged.max() > 1:
         raise InputError("logged_prob must be above 0 and at most 1: a logged action had some chance.")
     if target.min() < 0 or target.max() > 1:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
@@ -26,7 +26,7 @@ def group_sum(codes: Ints, values: Floats | Bools, groups: int = 0) -> Floats:
     groups = groups or group_count(codes)
     if values.ndim == 1:
         return np.bincount(codes, values, groups).astype(float, copy=False)
-    return np.array([np.bincount(codes, row, groups) for row in values]).reshape(len(values), groups)
+    return np.array([np.bincount(codes, row, groups) for row in values], float).reshape(len(values), groups)
 
 
 def group_any(codes: Ints, flags: Bools, groups: int = 0) -> Bools:

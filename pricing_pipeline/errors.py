@@ -1,5 +1,6 @@
 """Errors that a user can act on. Each message names the cause and the fix."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -16,11 +17,18 @@ class NotIdentifiedError(PricingError):
     """The logs cannot give a price effect."""
 
 
+class RunFailedError(PricingError):
+    """A step failed, and its hook has told the webhook."""
+
+
+def nearest(word: str, options: Iterable[str]) -> str | None:
+    by_lower_case = {option.lower(): option for option in options}
+    return next((by_lower_case[match] for match in get_close_matches(word.lower(), by_lower_case, 1, 0.5)), None)
+
+
 def did_you_mean(word: str, options: Iterable[str]) -> str:
     """A sentence naming the nearest option, with a leading space; empty if none is near."""
-    by_lower_case = {option.lower(): option for option in options}
-    nearest = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.5)
-    return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+    return f" Did you mean '{match}'?" if (match := nearest(word, options)) else ""
 
 
 def some_of(items: Iterable[object], limit: int = 5) -> str:
@@ -33,3 +41,13 @@ def some_of(items: Iterable[object], limit: int = 5) -> str:
 def counted(number: int, noun: str) -> str:
     """'1 row', '2 rows'."""
     return f"{number:,} {noun}" + ("" if number == 1 or noun.endswith("series") else "s")
+
+
+def explain_os_error(error: OSError) -> str:
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}. Check the path, its permissions and the free disk space, and run again."
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a name in a file could command the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)

@@ -36,8 +36,12 @@ def check_assumptions(panel: Panel, fit: DemandFit | None) -> Iterator[Finding]:
         return
     withdrawn = ~fit.series["on_sale"].to_numpy()
     if withdrawn.any():
+        # A mistyped date far ahead makes every other series look withdrawn.
+        is_most = panel.units[withdrawn[panel.series]].sum() > panel.units.sum() / 2
         yield _finding(
-            "info", f"Simulations and plans leave out {named(withdrawn)} with no usable row in the last {ON_SALE_DAYS} days."
+            "warning" if is_most else "info",
+            f"Simulations and plans leave out {named(withdrawn)} with no usable row in the {ON_SALE_DAYS} days "
+            f"up to the logs' last date, {panel.calendar.date_of(panel.period[-1:])[0]}.",
         )
     if fit.model.family == "poisson" and (panel.units > panel.sessions).any():
         yield _finding("info", "Some rows have more units than sessions, so units are modelled as counts (Poisson).")

@@ -51,8 +51,7 @@ def doubts_about(panel: Panel, fit: DemandFit) -> list[str]:
         )
     elif slope["ci_high"] >= 0 and slope["ci_high"] - slope["ci_low"] > _WIDEST_USEFUL_INTERVAL:
         doubts.append(
-            f"The long-run slope is too uncertain to tell from zero ({shown}). Randomise more products, "
-            "for more weeks."
+            f"The long-run slope is too uncertain to tell from zero ({shown}). Randomise more products, for more weeks."
         )
     if fit.model.evidence == "randomised":
         draws = group_count(draws_of(panel, np.flatnonzero(panel.randomised & panel.trusted)))

@@ -1,4 +1,4 @@
-"""Shorthand for the kinds of column that the schemas use."""
+"""Shorthand for the tables and the kinds of column that the schemas use."""
 
 import numpy as np
 import pandera.pandas as pa
@@ -7,6 +7,10 @@ POSITIVE = pa.Check.gt(0, error="must be above 0")
 NOT_NEGATIVE = pa.Check.ge(0, error="must not be negative")
 PROBABILITY = pa.Check.in_range(0, 1, include_min=False, error="must be above 0 and at most 1")
 FINITE = pa.Check(np.isfinite, error="must be finite")
+
+
+def table(name: str, about: str, /, **columns: pa.Column) -> pa.DataFrameSchema:
+    return pa.DataFrameSchema(columns, name=name, description=about)
 
 
 def text(description: str, *, nullable: bool = False, among: tuple[str, ...] = ()) -> pa.Column:
@@ -27,4 +31,17 @@ def flag(description: str) -> pa.Column:
 
 
 def day(description: str, *, nullable: bool = False) -> pa.Column:
-    return pa.Column("datetime64[us]", nullable=nullable, description=description)
+    return pa.Column("datetime64[ns]", nullable=nullable, description=description)
+
+
+def interval(of: str, prefix: str = "", *, nullable: bool = False) -> dict[str, pa.Column]:
+    return {
+        f"{prefix}ci_{end}": number(f"The {end} end of the 95% interval of {of}.", nullable=nullable)
+        for end in ("low", "high")
+    }
+
+
+PRODUCT = text("The product.")
+STORE = text("The store, where there are several.", nullable=True)
+EVIDENCE = text("Whether the prices behind it were drawn at random.", among=("randomised", "observational"))
+MEASURE = text("What is counted as earned.", among=("margin", "revenue"))

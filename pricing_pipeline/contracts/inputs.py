@@ -4,7 +4,16 @@ from collections.abc import Sequence
 
 import pandera.pandas as pa
 
-from pricing_pipeline.contracts.columns import NOT_NEGATIVE, POSITIVE, PROBABILITY, day, number, text
+from pricing_pipeline.contracts.columns import (
+    NOT_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    PRODUCT,
+    STORE,
+    day,
+    number,
+    text,
+)
 from pricing_pipeline.errors import InputError
 
 LOGS = pa.DataFrameSchema(
@@ -12,8 +21,8 @@ LOGS = pa.DataFrameSchema(
     description="One row per period, product and store.",
     columns={
         "date": day("The day, or the first day of the week."),
-        "product_id": text("The product."),
-        "store_id": text("The store, where there are several.", nullable=True),
+        "product_id": PRODUCT,
+        "store_id": STORE,
         "price": number("The price charged per unit.", POSITIVE),
         "units": number("Units sold.", NOT_NEGATIVE),
         "sessions": number("Visits that saw the price.", NOT_NEGATIVE, nullable=True),
@@ -34,7 +43,7 @@ PRODUCTS = pa.DataFrameSchema(
     name="products",
     description="One row per product.",
     columns={
-        "product_id": text("The product."),
+        "product_id": PRODUCT,
         "list_price": number("The price that multipliers apply to.", POSITIVE, nullable=True),
         "unit_cost": number("Cost per unit.", NOT_NEGATIVE, nullable=True),
         "category": text("The group of similar products.", nullable=True),
@@ -56,6 +65,8 @@ def logs_schema(controls: Sequence[str] = ()) -> pa.DataFrameSchema:
                 f"'{name}' cannot be a control: a log column, a model term or another control has "
                 "that name. Give it another."
             )
+        if not name[:1].isalnum():
+            raise InputError(f"A control's name must start with a letter or a digit, unlike '{name}'.")
         taken.add(name.lower())
     return LOGS.add_columns({name: number("A control of the demand model.") for name in controls})
 

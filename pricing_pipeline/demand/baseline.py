@@ -73,6 +73,7 @@ def _standing(panel: Panel, sales: Outcome, form: Form) -> pd.DataFrame:
     last = panel.last_row
     decay = form.memory ** (panel.n_periods - panel.period[last]).astype(float)
     series = panel.catalogue.drop(columns="category").assign(
+        series=np.arange(panel.n_series),
         list_price=panel.list_price[last],
         unit_cost=panel.unit_cost[last],
         reference=next_reference(form.anchor, decay, form.references(panel)[last], panel.price[last]),

@@ -35,7 +35,9 @@ class Effects:
         shape = (len(date_weight),) * 2
         # The two sets share a constant, so the system is singular without the tiny ridge.
         schur = LinearOperator(
-            shape, lambda x: (1 + 1e-12) * date_weight * x - by_date @ (by_series @ x / series_weight), dtype=float
+            shape,
+            lambda x: (1 + 1e-12) * date_weight * x - by_date @ (by_series @ x / series_weight),
+            dtype=float,
         )
         jacobi = sparse.diags_array(1 / date_weight)
 

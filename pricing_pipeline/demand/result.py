@@ -93,6 +93,7 @@ class DemandFit:
     @classmethod
     def from_tables(cls, tables: dict[str, pd.DataFrame]) -> Self:
         frames = {name.removeprefix("demand_"): frame for name, frame in tables.items()}
+        frames["series"] = frames["series"].set_index("series", drop=False).rename_axis(None).sort_index()
         return cls(model=Model(**frames.pop("model").to_dict("records")[0]), **frames)
 
     def __repr__(self) -> str:

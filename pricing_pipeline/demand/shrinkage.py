@@ -51,9 +51,7 @@ class _Quadratics:
         return centre + covariance @ (self.gradient - self.hessian @ centre), covariance + inherited
 
 
-def product_departures(
-    sample: Sample, glm: Glm, terms: dict[str, Floats], *, always: bool
-) -> Departures | None:
+def product_departures(sample: Sample, glm: Glm, terms: dict[str, Floats], *, always: bool) -> Departures | None:
     """None where products do not differ by more than chance, unless `always`."""
     panel = sample.panel
     categories = panel.catalogue["category"].iloc[group_first(panel.product_of_series)]

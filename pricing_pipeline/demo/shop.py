@@ -46,7 +46,7 @@ class SimulatedShop:
     answer_key: pd.DataFrame
 
 
-def generate_shop(seed: int = 0, recipe: Recipe = Recipe()) -> SimulatedShop:  # noqa: B008 (frozen)
+def generate_shop(seed: int = 0, recipe: Recipe = Recipe()) -> SimulatedShop:
     random = np.random.default_rng(seed)
     products, key = _catalogue(random, recipe)
     list_price, count = products["list_price"].to_numpy(), recipe.products

@@ -32,8 +32,7 @@ def gradient_of(fit: DemandFit, run: Run) -> Floats:
 
     in_level = derivative(level=shop.level + _STEP)
     direct = {
-        name: derivative(slopes={**shop.slopes, name: shop.slopes[name] + _STEP})
-        for name in ANCHOR_TERMS[shop.anchor]
+        name: derivative(slopes={**shop.slopes, name: shop.slopes[name] + _STEP}) for name in ANCHOR_TERMS[shop.anchor]
     }
     if fit.model.memory_source == "estimated":
         direct["memory"] = derivative(memory=shop.memory + _STEP)

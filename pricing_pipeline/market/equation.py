@@ -1,11 +1,11 @@
 """The demand equation and the reference update.
 
-    gap   = log(price / reference)
-    score = level + long_run * log(price / list_price) + short_run * gap + loss_extra * max(gap, 0)
-    units = exposure * logistic(score)      binomial
-          = exposure * exp(score)           poisson
+gap   = log(price / reference)
+score = level + long_run * log(price / list_price) + short_run * gap + loss_extra * max(gap, 0)
+units = exposure * logistic(score)      binomial
+      = exposure * exp(score)           poisson
 
-    next reference = memory * reference + (1 - memory) * price, or with `lowest` the price if lower
+next reference = memory * reference + (1 - memory) * price, or with `lowest` the price if lower
 """
 
 from typing import Literal

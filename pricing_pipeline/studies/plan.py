@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.evaluation.simulator import run_policy
 from pricing_pipeline.demand.result import Evidence
+from pricing_pipeline.evaluation.simulator import run_policy
 from pricing_pipeline.market.ladder import shelf_price
 from pricing_pipeline.market.shop import Measure
 from pricing_pipeline.policies.model_based import best_fixed

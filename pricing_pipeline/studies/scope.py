@@ -36,7 +36,7 @@ def scope_of(panel: Panel, fit: DemandFit, ladder: Sequence[float], days: int, a
             "the evidence lies. Set ladder under [plan]."
         )
     shop = fit.shop("revenue" if aim == "revenue" else None)
-    shop = shop.only(shop.allows(rungs).any(axis=0))
+    shop = shop.only(shop.allows(rungs).sum(axis=0) > 0)
     if shop.ids.empty:
         raise NotIdentifiedError(
             "No product on sale may charge a rung of the ladder. Check min_price and max_price in products."

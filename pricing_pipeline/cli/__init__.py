@@ -1,0 +1,5 @@
+"""The `pricing` command."""
+
+from pricing_pipeline.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,99 @@
+"""Commands and their arguments. Each imports its work when called, so that --help is instant."""
+
+import io
+import sys
+from collections.abc import Collection
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pricing_pipeline.errors import PricingError, explain_os_error, printable
+from pricing_pipeline.project import DEFAULT_FOLDER, Project
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_DATE = click.DateTime(["%Y-%m-%d"])
+
+
+class _PlainErrors(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except PricingError as error:
+            raise click.ClickException(printable(str(error))) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(printable(explain_os_error(error))) from None
+
+
+@click.group("pricing", cls=_PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="pricing-pipeline")
+def main() -> None:
+    """What another pricing policy would earn, and how far to trust that."""
+
+
+@main.command()
+@click.argument("folder", metavar="[DIR]", type=_FOLDER, default=DEFAULT_FOLDER)
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Which shop to write into a new folder.")
+def demo(folder: Path, seed: int) -> None:
+    """Write the demo shop (by default to data/demo) and run it."""
+    from pricing_pipeline.demo.folder import write_demo
+
+    is_new = write_demo(Project(folder), seed)
+    click.echo(f"Wrote the demo shop to {folder}." if is_new else f"Using the demo shop already in {folder}.")
+    _run(Project(folder))
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+def init(folder: Path) -> None:
+    """Start a project folder, with a column mapping for any files already in it."""
+    from pricing_pipeline.cli.new_project import start_project
+
+    for line in start_project(Project(folder)):
+        click.echo(printable(line))
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+@click.option("--from", "first", type=_DATE, metavar="DATE", help="The first date to backfill, as YYYY-MM-DD.")
+@click.option("--to", "last", type=_DATE, metavar="DATE", help="The last date to backfill.")
+def run(folder: Path, first: datetime | None, last: datetime | None) -> None:
+    """Load what is new or changed, or backfill a range; then bring the results up to date."""
+    if (first is None) != (last is None):
+        raise click.UsageError("Give --from and --to together.")
+    if first and last and first > last:
+        raise click.UsageError("--from is after --to.")
+    _run(Project(folder), (first.date(), last.date()) if first and last else None)
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+def forget(folder: Path, files: tuple[str, ...]) -> None:
+    """Delete the stored rows of archived files, named by their old paths under raw/; then run."""
+    _run(Project(folder), forget=files)
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+def ui(folder: Path, port: int) -> None:
+    """Start the Dagster UI and daemon on this machine's loopback address."""
+    from pricing_pipeline.orchestration.ui import HOST, serve
+
+    click.echo(f"Starting the UI at http://{HOST}:{port}. Stop it with Ctrl-C.")
+    serve(Project(folder), port, lambda: click.echo("Waiting for a run to finish."))
+
+
+def _run(project: Project, dates: tuple[date, date] | None = None, forget: Collection[str] = ()) -> None:
+    from pricing_pipeline.cli.terminal import Terminal
+    from pricing_pipeline.orchestration.commands import run_project
+
+    with Terminal() as terminal:
+        summary = run_project(project, terminal, dates, forget)
+    terminal.show(summary, project)

@@ -1,0 +1,69 @@
+"""List and open the files in raw/."""
+
+import gzip
+import hashlib
+import os
+import zlib
+from pathlib import Path
+
+from pricing_pipeline.contracts.sources import RawFile
+from pricing_pipeline.errors import InputError
+
+MAX_FILES = 50_000
+MAX_FILE_BYTES = 2 * 2**30
+
+
+def list_files(raw: Path) -> list[RawFile]:
+    """Hidden files, and the lock files that spreadsheets keep, are not inputs."""
+    files: list[RawFile] = []
+    seen: set[Path] = set()
+    for folder, subfolders, names in os.walk(raw, followlinks=True, onerror=_unless_missing):
+        seen.add(Path(folder).resolve())
+        subfolders[:] = sorted(
+            name for name in subfolders if not _is_hidden(name) and Path(folder, name).resolve() not in seen
+        )
+        for path in (Path(folder, name) for name in sorted(names) if not _is_hidden(name)):
+            stat = path.stat()
+            signature = f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+            files.append(RawFile(path.relative_to(raw).as_posix(), signature))
+        if len(files) > MAX_FILES:
+            raise InputError(f"raw/ holds more than {MAX_FILES:,} files. Archive those that are loaded.")
+    return files
+
+
+def digest_of(path: Path) -> str:
+    _require_size(path.name, path.stat().st_size)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def format_of(name: str) -> str:
+    """The suffix that says how to read the file, under any .gz."""
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def read_bytes(path: Path, name: str) -> bytes:
+    _require_size(name, path.stat().st_size)
+    if not name.lower().endswith(".gz"):
+        return path.read_bytes()
+    try:
+        with gzip.open(path) as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{name} is not a whole gzip file ({error}). Export or copy it again.") from None
+    _require_size(name, len(content))
+    return content
+
+
+def _require_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{name} is over the limit of {MAX_FILE_BYTES / 2**30:g} GiB a file. Split it, say by month.")
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def _unless_missing(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error

@@ -1,0 +1,72 @@
+"""All of a project's Dagster definitions."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import dagster as dg
+
+from pricing_pipeline.errors import PricingError
+from pricing_pipeline.orchestration.automation import (
+    REFRESH_JOB,
+    crash_sensor,
+    daily_schedule,
+    failure_hook,
+    file_sensor,
+)
+from pricing_pipeline.orchestration.gate_asset import checked_logs
+from pricing_pipeline.orchestration.input_assets import log_assets, products
+from pricing_pipeline.orchestration.intake import read_changed_files
+from pricing_pipeline.orchestration.model_assets import MODEL_ASSETS
+from pricing_pipeline.orchestration.output_assets import report, warehouse
+from pricing_pipeline.orchestration.partitions import Partitions
+from pricing_pipeline.orchestration.session import Session, open_session
+from pricing_pipeline.project import Project
+from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.settings.model import OperationSettings
+from pricing_pipeline.warehouse.access import BusyError
+
+MODELS_JOB = "models"
+
+
+def load_definitions(project: Project) -> dg.Definitions:
+    """For a code location. It loads even if the project is missing or broken; runs then say what is wrong."""
+    operations = OperationSettings()
+    with suppress(PricingError, OSError, BusyError):
+        operations = load_settings(project.settings).operations
+        with open_session(project, None) as session:
+            read_changed_files(session)
+            Partitions.of(session)
+
+    @dg.resource(description="The project's lock, settings and database, held for the whole run.")
+    def session_resource(context: dg.InitResourceContext) -> Iterator[Session]:
+        log = context.log or dg.get_dagster_logger()
+        with open_session(project, lambda: log.info("Waiting for another run.")) as session:
+            yield session
+
+    return build_definitions(project, Partitions.last_noted(project), operations, session_resource)
+
+
+def build_definitions(
+    project: Project,
+    partitions: Partitions,
+    operations: OperationSettings,
+    session: Session | dg.ResourceDefinition,
+) -> dg.Definitions:
+    unpartitioned = [products, checked_logs, *MODEL_ASSETS, report, warehouse]
+    hooks = {failure_hook(project)}
+    return dg.Definitions(
+        assets=[asset.with_hooks(hooks) for asset in (*log_assets(partitions), *unpartitioned)],
+        jobs=[
+            dg.define_asset_job(REFRESH_JOB, description="Load a range of dates, then bring the results up to date."),
+            dg.define_asset_job(
+                MODELS_JOB,
+                dg.AssetSelection.assets(*unpartitioned),
+                description="Bring the results up to date from the logs that are loaded.",
+            ),
+        ],
+        schedules=[daily_schedule(partitions, operations)],
+        sensors=[file_sensor(project, partitions, operations), crash_sensor(project)],
+        resources={"session": session},
+        # One process holds the lock from the first step to the last, and spares each step a start-up.
+        executor=dg.in_process_executor,
+    )

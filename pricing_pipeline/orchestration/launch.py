@@ -1,0 +1,58 @@
+"""Run the pipeline in this process, as a Dagster run that the UI then shows."""
+
+from datetime import date
+
+import dagster as dg
+from sqlalchemy.exc import OperationalError
+
+from pricing_pipeline.errors import PricingError, RunFailedError
+from pricing_pipeline.orchestration.automation import LAUNCHER_TAG, REFRESH_JOB
+from pricing_pipeline.orchestration.definitions import MODELS_JOB, build_definitions
+from pricing_pipeline.orchestration.instance import dagster_home
+from pricing_pipeline.orchestration.partitions import Partitions
+from pricing_pipeline.orchestration.session import Session
+from pricing_pipeline.warehouse.staging import waiting_dates
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def launch(session: Session, dates: tuple[date, date] | None) -> None:
+    """Backfills the dates, or with none loads what changed. Then brings the rest up to date."""
+    project, partitions = session.project, Partitions.of(session)
+    known = [partitions.first, partitions.last, *waiting_dates(session.store)]
+    if dates and dates[0] <= max(known) and dates[1] >= min(known):
+        job, tags = REFRESH_JOB, partitions.range_tags(dates[0], min(dates[1], max(known)))
+    elif not dates and waiting_dates(session.store):
+        job, tags = REFRESH_JOB, partitions.catch_up_tags(session)
+    else:
+        job, tags = MODELS_JOB, {}
+    origin = {LAUNCHER_TAG: str(project.folder.resolve())[-200:]}
+    definitions = build_definitions(project, partitions, session.settings.operations, session)
+    try:
+        with dg.DagsterInstance.from_config(str(dagster_home(project))) as instance:
+            _close_killed_runs(instance, origin)
+            outcome = definitions.resolve_job_def(job).execute_in_process(
+                _QUIET, instance, raise_on_error=False, tags=tags | origin
+            )
+    except OperationalError as error:
+        raise PricingError(
+            f"Dagster could not record the run: {error.orig}. Free some disk space, and run again."
+        ) from None
+    if not outcome.success:
+        raise RunFailedError(_cause_of(outcome))
+
+
+def _close_killed_runs(instance: dg.DagsterInstance, origin: dict[str, str]) -> None:
+    """We hold the lock, so an unfinished run from the command line is dead."""
+    unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+    for run in instance.get_runs(dg.RunsFilter(statuses=unfinished, tags=origin)):
+        instance.report_run_failed(run, "The process ended before the run did.")
+
+
+def _cause_of(outcome: dg.ExecuteInProcessResult) -> str:
+    for event in outcome.get_step_failure_events():
+        failure = event.step_failure_data
+        if failure.user_failure_data and failure.user_failure_data.description:
+            return failure.user_failure_data.description
+        return f"{event.step_key} failed on a fault in the pipeline itself:\n{failure.error}"
+    return "The run stopped before it finished. Run it again."

@@ -1,0 +1,64 @@
+"""Where things are in a project folder, and how files are put there."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_FOLDER = Path("data/demo")
+FOLDER_VARIABLE = "PRICING_PROJECT"
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+
+    @property
+    def settings(self) -> Path:
+        return self.folder / "pricing.toml"
+
+    @property
+    def raw(self) -> Path:
+        return self.folder / "raw"
+
+    @property
+    def snapshot(self) -> Path:
+        return self.folder / "warehouse.duckdb"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
+    def answer_key(self) -> Path:
+        return self.folder / "answer_key.csv"
+
+    @property
+    def private(self) -> Path:
+        """The working database, its lock and Dagster's run history."""
+        return self.folder / ".pricing"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the place of `path` in one step, or not at all."""
+    draft = path.with_name(f".{path.name}.draft")
+    # Whatever a killed run left, DuckDB's log included.
+    for stale in (draft, draft.with_name(f"{draft.name}.wal")):
+        stale.unlink(missing_ok=True)
+    try:
+        yield draft
+        _flush(draft)
+        draft.replace(path)
+        _flush(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,79 @@
+"""Matplotlib figures as inline SVG, in one style."""
+
+import io
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate
+
+import matplotlib as mpl
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from pricing_pipeline.report.results import Results
+
+# From Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, RED, GREY, INK = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#767676", "#1d2430"
+
+_STYLE = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,  # a currency sign is not the start of an equation
+    "font.size": 10,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8eaee",
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "legend.columnspacing": 1.0,
+    "legend.handletextpad": 0.4,
+    "legend.handlelength": 1.4,
+}
+
+Chart = Callable[[Results], Markup]
+
+
+def chart(draw: Callable[Concatenate[Axes, Results, ...], None]) -> Chart:
+    """Turns a function that draws on axes into one that returns the SVG."""
+
+    @wraps(draw)
+    def render(results: Results) -> Markup:
+        # The salt keeps element ids apart between the charts of one page.
+        with mpl.rc_context(_STYLE | {"svg.hashsalt": draw.__name__}):  # type: ignore[arg-type]
+            figure = Figure(figsize=(5.2, 3.2), layout="constrained")
+            axes = figure.subplots()
+            draw(axes, results)
+            if axes.get_legend_handles_labels()[0]:
+                figure.legend(loc="outside upper center", ncols=4)
+            svg = io.StringIO()
+            figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        text = svg.getvalue()
+        return Markup(text[text.index("<svg") :])  # Matplotlib has escaped every label
+
+    return render
+
+
+def date_axis(axes: Axes) -> None:
+    locator = AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    axes.set_xlabel("Date")
+
+
+def short_numbers() -> FuncFormatter:
+    def shorten(value: float, _: int) -> str:
+        scale, suffix = next(
+            pair for pair in ((1e9, "bn"), (1e6, "m"), (1e3, "k"), (1, "")) if abs(value) >= pair[0] or not pair[1]
+        )
+        return f"{value / scale:g}{suffix}"
+
+    return FuncFormatter(shorten)
+
+
+def in_money(label: str, results: Results) -> str:
+    return f"{label} ({results.currency or 'money'})"

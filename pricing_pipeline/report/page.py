@@ -1,0 +1,48 @@
+"""Fill the report's template."""
+
+from dataclasses import replace
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pricing_pipeline.errors import counted
+from pricing_pipeline.report import evidence_charts, policy_charts
+from pricing_pipeline.report.results import MOST_PLAN_ROWS, Results
+from pricing_pipeline.report.verdict import Verdict
+
+
+def render_report(results: Results, verdict: Verdict) -> str:
+    key = results.answer_key
+    if key is not None and set(key["product_id"]) != set(results.slopes["product_id"]):
+        results = replace(results, answer_key=None)  # the folder now holds some other shop
+    environment = Environment(
+        loader=PackageLoader("pricing_pipeline.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"money": results.money, "counted": counted, "rows": _records}
+    return environment.get_template("report.html").render(
+        r=results,
+        verdict=verdict,
+        size=results.size.iloc[0].to_dict(),
+        model=next(iter(_records(results.model)), None),
+        truth=_against_truth(results),
+        evidence=evidence_charts,
+        policies=policy_charts,
+        most_plan_rows=MOST_PLAN_ROWS,
+    )
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, object]]:
+    """With None for what is missing."""
+    return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
+
+
+def _against_truth(results: Results) -> list[dict[str, object]]:
+    if results.answer_key is None:
+        return []
+    truth = results.answer_key.mean(numeric_only=True).rename("truth")
+    both = results.parameters.join(truth, on="term", how="inner")
+    return _records(both.assign(covered=both["truth"].between(both["ci_low"], both["ci_high"])))

@@ -1,0 +1,1 @@
+"""pricing.toml: its model, its reader and its commented template."""

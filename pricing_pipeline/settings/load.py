@@ -1,0 +1,46 @@
+"""Read pricing.toml, or say which line of it to change."""
+
+import tomllib
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from pricing_pipeline.errors import InputError, did_you_mean
+from pricing_pipeline.settings.model import Settings
+
+_SECTIONS: dict[str, list[str]] = {
+    name: list(field.annotation.model_fields)
+    for name, field in Settings.model_fields.items()
+    if isinstance(field.default, BaseModel) and field.annotation
+}
+
+
+def load_settings(path: Path) -> Settings:
+    if not path.exists():
+        return Settings()
+    try:
+        return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except UnicodeDecodeError:
+        raise InputError(f"{path.name} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f'{path.name} is not valid TOML: {error}. Write each setting once, as name = "text" in straight '
+            "quotes, name = 0.9 or name = true."
+        ) from None
+    except ValidationError as error:
+        raise InputError("\n".join(f"{path.name}: {_explain(fault)}" for fault in error.errors())) from None
+
+
+def _explain(fault: ErrorDetails) -> str:
+    *section, name = [part for part in fault["loc"] if isinstance(part, str)] or [""]
+    place = f"[{'.'.join(section)}] {name}" if section else name
+    if fault["type"] == "extra_forbidden":
+        home = next((title for title, names in _SECTIONS.items() if name in names), None)
+        options = _SECTIONS[section[0]] if section else list(Settings.model_fields)
+        advice = f" It belongs under [{home}]." if home else did_you_mean(name, options)
+        return f"{place} is not a setting." + (advice or f" There are: {', '.join(options)}.")
+    if fault["type"] == "value_error":
+        return f"{place}{': ' if place else ''}{fault['msg'].removeprefix('Value error, ')}"
+    rule = fault["msg"].replace("tuple", "list").replace("Input should", "should")
+    return f"{place} {rule}" + ("." if name == "webhook_url" else f", not {fault['input']!r}.")

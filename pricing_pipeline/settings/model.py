@@ -1,0 +1,136 @@
+"""Every setting, with its default and its limits."""
+
+import codecs
+from datetime import date
+from typing import Annotated, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS, logs_schema
+from pricing_pipeline.demand.options import ModelOptions
+from pricing_pipeline.errors import did_you_mean
+from pricing_pipeline.evaluation.simulator import LONGEST_HORIZON_DAYS
+from pricing_pipeline.market.equation import Anchor
+from pricing_pipeline.market.ladder import STANDARD_LADDER
+from pricing_pipeline.market.shop import Measure
+
+DAY_COLUMNS = ("day", "day_of_week")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class InputSettings(Section):
+    encoding: str | None = None
+    delimiter: Annotated[str, Field(min_length=1, max_length=1, pattern=r"^[\t -~]$")] | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    start_date: date | None = None
+    start_dates: dict[str, date] = {}
+    first_day: int | None = None
+    roll_up: Literal["orders", "visits"] | None = None
+    period: Literal["day", "week"] | None = None
+    week_starts: Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"] = "mon"
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError(f"'{name}' is no text encoding that Python knows, such as \"cp1250\"") from None
+        return codecs.lookup(name).name
+
+    @model_validator(mode="after")
+    def _period_needs_roll_up(self) -> Self:
+        if self.period and not self.roll_up:
+            raise ValueError("period applies only with roll_up; otherwise the dates show the period")
+        return self
+
+
+class CheckSettings(Section):
+    max_rejected_share: Annotated[float, Field(ge=0, lt=1)] = 0.01
+    accept_dates: tuple[date, ...] = ()
+
+
+class ModelSettings(Section):
+    controls: tuple[str, ...] = ()
+    anchor: Anchor | None = None
+    memory: Annotated[float, Field(ge=0, lt=1)] | None = None
+    pooled: bool | None = None
+    time_effects: bool | None = None
+
+    @field_validator("controls")
+    @classmethod
+    def _have_free_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        logs_schema(names)
+        return names
+
+    @property
+    def options(self) -> ModelOptions:
+        return ModelOptions(**dict(self))
+
+
+class PlanSettings(Section):
+    ladder: Annotated[tuple[Annotated[float, Field(gt=0, le=10)], ...], Field(min_length=1, max_length=100)] = (
+        STANDARD_LADDER
+    )
+    days: Annotated[int, Field(ge=1, le=LONGEST_HORIZON_DAYS)] = 180
+    aim: Measure = "margin"
+    allow_observational: bool = False
+
+    @field_validator("ladder")
+    @classmethod
+    def _in_order(cls, rungs: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted(set(rungs)))
+
+
+class ReportSettings(Section):
+    currency: Annotated[str, Field(max_length=8)] = ""
+
+
+class OperationSettings(Section):
+    automate: bool = False
+    run_at: Annotated[str, Field(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")] = "06:00"
+    timezone: str = "UTC"
+    webhook_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+
+    @field_validator("timezone")
+    @classmethod
+    def _exists(cls, name: str) -> str:
+        if name not in available_timezones():
+            raise ValueError(f"'{name}' is no time zone." + did_you_mean(name, available_timezones()))
+        return name
+
+
+class Settings(Section):
+    columns: dict[str, str] = {}
+    input: InputSettings = InputSettings()
+    checks: CheckSettings = CheckSettings()
+    model: ModelSettings = ModelSettings()
+    plan: PlanSettings = PlanSettings()
+    report: ReportSettings = ReportSettings()
+    operations: OperationSettings = OperationSettings()
+
+    @model_validator(mode="after")
+    def _columns_are_ours(self) -> Self:
+        known = [*LOGS.columns, *PRODUCTS.columns, *DAY_COLUMNS, *self.model.controls]
+        for name, theirs in self.columns.items():
+            if name not in known:
+                reverse = f' Write it the other way round: {theirs} = "{name}".' if theirs in known else ""
+                raise ValueError(
+                    f"[columns] {name} is not an input column or a control." + (reverse or did_you_mean(name, known))
+                )
+        return self
+
+    @property
+    def for_reading(self) -> str:
+        """The settings that decide which rows a file gives."""
+        return self.model_dump_json(include={"columns": True, "input": True, "model": {"controls"}})
+
+    @property
+    def for_results(self) -> str:
+        """The settings that decide the results. The webhook's address is a secret, and is not among them."""
+        return self.model_dump_json(exclude={"operations"})

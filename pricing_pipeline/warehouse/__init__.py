@@ -1,0 +1,1 @@
+"""DuckDB storage: a private working database, and the snapshot that analysts read."""

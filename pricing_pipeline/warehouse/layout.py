@@ -1,0 +1,55 @@
+"""The stored format: the tables that outlive a run, and the version stamped on them."""
+
+from pathlib import Path
+
+from pricing_pipeline.contracts.demand import DEMAND_PARAMETERS
+from pricing_pipeline.contracts.findings import FINDINGS
+from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS
+from pricing_pipeline.contracts.results import REJECTED_ROWS
+from pricing_pipeline.errors import PricingError
+from pricing_pipeline.warehouse.store import Store, column_definitions
+
+# Raise this, and add a tested migration, when a table below changes. Results are remade by each run.
+FORMAT_VERSION = 1
+
+# A staged line keeps where it came from. Controls are added to staging.logs as "control:<name>".
+_STAGED = "source INTEGER, line BIGINT, problem VARCHAR, is_header BOOLEAN"
+_TABLES = f"""
+CREATE TABLE warehouse_info AS SELECT {FORMAT_VERSION} AS format_version;
+
+CREATE TABLE runs (run_id VARCHAR, finished_at TIMESTAMP, code_version VARCHAR, settings VARCHAR);
+CREATE TABLE run_files (run_id VARCHAR, file VARCHAR, sha256 VARCHAR);
+CREATE TABLE parameter_history (run_id VARCHAR, {column_definitions(DEMAND_PARAMETERS.columns)});
+
+CREATE SCHEMA staging;
+CREATE TABLE staging.state (key VARCHAR PRIMARY KEY, value VARCHAR);
+CREATE TABLE staging.sources (
+    source INTEGER, file VARCHAR, label VARCHAR, kind VARCHAR, note VARCHAR, columns VARCHAR[],
+    data_lines BIGINT, sha256 VARCHAR, signature VARCHAR, read_with VARCHAR,
+    standing VARCHAR,    -- pending until the gate sees it, then accepted or blocking
+    replaced_by VARCHAR  -- the file whose newer version takes its place once that is accepted
+);
+CREATE TABLE staging.logs ({_STAGED}, {column_definitions(LOGS.columns)});
+CREATE TABLE staging.products ({_STAGED}, {column_definitions(PRODUCTS.columns)});
+CREATE TABLE staging.waiting_dates (date DATE);
+CREATE TABLE staging.loaded (date DATE, lines BIGINT, rows BIGINT);
+"""
+
+
+def create_tables(store: Store) -> None:
+    with store.transaction():
+        store.execute(_TABLES)
+        for schema in (LOGS, PRODUCTS, REJECTED_ROWS, FINDINGS):
+            store.replace(schema)
+
+
+def require_format(store: Store, shown_as: Path) -> None:
+    is_ours = store.value("SELECT count(*) FROM duckdb_tables() WHERE table_name = 'warehouse_info'")
+    if not is_ours:
+        raise PricingError(f"{shown_as} was not made by this pipeline. Move it away, so that it is not replaced.")
+    version = store.value("SELECT format_version FROM warehouse_info")
+    if version != FORMAT_VERSION:
+        raise PricingError(
+            f"{shown_as} has format version {version}, and this release reads version {FORMAT_VERSION}. "
+            "Upgrade pricing-pipeline."
+        )

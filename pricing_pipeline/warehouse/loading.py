@@ -1,0 +1,133 @@
+"""From staged lines to `logs` and `products`: each line is loaded, or listed in `rejected_rows`."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+import pandera.pandas as pa
+
+from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS, logs_schema
+from pricing_pipeline.contracts.validation import conform
+from pricing_pipeline.errors import InputError
+from pricing_pipeline.market.calendar import WEEKDAYS
+from pricing_pipeline.settings.model import InputSettings
+from pricing_pipeline.warehouse.roll_up import roll_up
+from pricing_pipeline.warehouse.staging import CURRENT, control_column
+from pricing_pipeline.warehouse.store import Store, column_list, quoted
+
+_ROWS_VALIDATED_AT_ONCE = 2_000_000
+
+
+def load_products(store: Store) -> None:
+    with store.transaction():
+        store.execute("DELETE FROM rejected_rows WHERE input = 'products'")
+        store.execute(f"""
+            CREATE OR REPLACE TEMP VIEW batch AS
+            SELECT label AS "@label", line AS "@line", {column_list(PRODUCTS.columns)}
+            FROM staging.products JOIN {CURRENT} USING (source) WHERE problem IS NULL
+        """)
+        store.replace(PRODUCTS, store.frame(f"{_one_row_per_key(store, PRODUCTS)} ORDER BY product_id"))
+        list_unusable_lines(store, "products")
+
+
+def list_unusable_lines(store: Store, table: str) -> None:
+    """These belong to no date, so they are listed as soon as their file is read."""
+    store.execute(f"DELETE FROM rejected_rows WHERE input = '{table}' AND kind IN ('invalid', 'header')")
+    store.execute(f"""
+        INSERT INTO rejected_rows BY NAME
+        SELECT label AS file, line, problem AS reason, if(is_header, 'header', 'invalid') AS kind, '{table}' AS input
+        FROM staging.{table} JOIN {CURRENT} USING (source) WHERE problem IS NOT NULL ORDER BY label, line
+    """)
+
+
+def match_controls(store: Store, controls: Sequence[str]) -> None:
+    """Give `logs` the columns that the settings call for. Its rows are then loaded again."""
+    schema = logs_schema(controls)
+    if [name for name, *_ in store.rows("DESCRIBE logs")] != list(schema.columns):
+        store.replace(schema)
+        store.execute("DELETE FROM staging.loaded")
+
+
+def load_logs(store: Store, first: date, last: date, controls: Sequence[str], settings: InputSettings) -> int:
+    """Replace the periods that these dates fall in, and return how many rows they now have."""
+    schema, period = logs_schema(controls), "date"
+    if settings.period == "week":
+        start = WEEKDAYS.index(settings.week_starts)
+        period = f"date - ((isodow(date) + 6 - {start}) % 7)::INTEGER"
+        first -= timedelta((first.weekday() - start) % 7)
+        last += timedelta(6 - (last.weekday() - start) % 7)
+    in_range = f"date BETWEEN DATE '{first}' AND DATE '{last}'"
+    values = [
+        column_list(list(LOGS.columns)[1:]),
+        *(f"{quoted(control_column(name))} AS {quoted(name)}" for name in controls),
+    ]
+
+    with store.transaction():
+        for table in ("logs", "rejected_rows", "staging.loaded", "staging.waiting_dates"):
+            store.execute(f"DELETE FROM {table} WHERE {in_range}")
+        store.execute(f"""
+            CREATE OR REPLACE TEMP VIEW batch AS
+            SELECT label AS "@label", line AS "@line", file AS "@file", sha256 AS "@sha256",
+                {period} AS date, {", ".join(values)}
+            FROM staging.logs JOIN {CURRENT} USING (source) WHERE problem IS NULL AND {in_range}
+        """)
+        _require_controls(store, controls)
+        rows = roll_up(store, schema, settings) if settings.roll_up else _one_row_per_key(store, schema)
+        store.execute(f"CREATE OR REPLACE TEMP TABLE built AS {rows} ORDER BY date, product_id, store_id")
+        _validate(store, schema)
+        store.execute('INSERT INTO logs BY NAME SELECT * EXCLUDE ("@lines") FROM built')
+        store.execute('INSERT INTO staging.loaded SELECT date, sum("@lines"), count(*) FROM built GROUP BY date')
+        loaded = store.count("built")
+        store.execute("DROP TABLE built")
+    return loaded
+
+
+def _one_row_per_key(store: Store, schema: pa.DataFrameSchema) -> str:
+    """Rejects copies and conflicts in `batch`, and returns the query for the rows that are left."""
+    names = list(schema.unique or ())
+    key, values = column_list(names), column_list(schema.columns)
+    same_key = " AND ".join(f"batch.{name} IS NOT DISTINCT FROM repeated.{name}" for name in names)
+    what = "date, product and store" if "date" in names else "product"
+    store.execute(f"""
+        INSERT INTO rejected_rows BY NAME
+        WITH repeated AS (SELECT {key} FROM batch GROUP BY ALL HAVING count(*) > 1),
+        lines AS (SELECT batch.*, "@label" || ' line ' || "@line" AS "@place" FROM batch JOIN repeated ON {same_key}),
+        judged AS (
+            SELECT "@label" AS file, "@line" AS line, "@place" AS place,
+                {"date" if "date" in names else "NULL"} AS date,
+                count(DISTINCT row({values})) OVER same > 1 AS differs,
+                row_number() OVER (same ORDER BY "@label", "@line") AS position,
+                arg_min("@place", ("@label", "@line"), 6) OVER same AS places
+            FROM lines WINDOW same AS (PARTITION BY {key})
+        )
+        SELECT file, line, date, '{schema.name}' AS input, if(differs, 'conflict', 'copy') AS kind,
+            if(differs,
+               'Conflicts with ' || array_to_string(list_filter(places, lambda other: other != place), ', ')
+                   || ': the same {what} with other values.',
+               'A duplicate of ' || places[1] || ', which is loaded.') AS reason
+        FROM judged WHERE differs OR position > 1 ORDER BY file, line
+    """)
+    return f"""
+        SELECT {values}, 1 AS "@lines" FROM batch
+        ANTI JOIN rejected_rows AS rejected ON rejected.file = "@label" AND rejected.line = "@line"
+    """
+
+
+def _require_controls(store: Store, controls: Sequence[str]) -> None:
+    for name in controls:
+        if file := store.value(f'SELECT min("@file") FROM batch WHERE {quoted(name)} IS NULL'):
+            raise InputError(
+                f"{file} was archived before '{name}' became a control, so its rows have none. Put the file back "
+                "in raw/, or drop the control."
+            )
+
+
+def _validate(store: Store, schema: pa.DataFrameSchema) -> None:
+    """Whole dates at a time, so that memory stays bounded and a repeated key cannot slip between batches."""
+    batches = store.rows(f"""
+        SELECT min(date), max(date) FROM (
+            SELECT date, sum(count(*)) OVER (ORDER BY date) // {_ROWS_VALIDATED_AT_ONCE} AS batch
+            FROM built GROUP BY date
+        ) GROUP BY batch
+    """)
+    for first, last in batches:
+        conform(store.frame("FROM built WHERE date BETWEEN ? AND ?", first, last), schema)

@@ -1,0 +1,130 @@
+"""A database in which every write is one transaction, and every insert goes by column name."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pandas as pd
+import pandera.pandas as pa
+import pyarrow
+
+from pricing_pipeline.contracts.validation import conform, dtype_of
+from pricing_pipeline.errors import PricingError
+
+_SQL_TYPES = {
+    "str": "VARCHAR",
+    "float64": "DOUBLE",
+    "int64": "BIGINT",
+    "bool": "BOOLEAN",
+    "datetime64[ns]": "DATE",
+}
+_NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_STORAGE_FAULTS = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
+
+
+class Store:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path) -> None:
+        self._connection = connection
+        self._in_transaction = False
+        self.path = path
+
+    def execute(self, sql: str, *parameters: object) -> duckdb.DuckDBPyConnection:
+        with _storage_faults(self.path):
+            return self._connection.execute(sql, parameters or None)
+
+    def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
+        return self.execute(sql, *parameters).fetchall()
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        return next((row[0] for row in self.rows(sql, *parameters)), None)
+
+    def frame(self, sql: str, *parameters: object) -> pd.DataFrame:
+        with _storage_faults(self.path):
+            result = self._connection.sql(sql, params=parameters or None).to_arrow_table()
+        # Through Arrow, because text then stays in Arrow memory instead of becoming Python objects.
+        fields = [
+            field.with_type(pyarrow.timestamp("us")) if field.type == pyarrow.date32() else field
+            for field in result.schema
+        ]
+        return result.cast(pyarrow.schema(fields)).to_pandas()
+
+    def read(self, schema: pa.DataFrameSchema) -> pd.DataFrame:
+        return self.frame(f"SELECT {column_list(schema.columns)} FROM {schema.name}")
+
+    def count(self, table: str) -> int:
+        return int(self.value(f"SELECT count(*) FROM {table}"))
+
+    def insert(self, table: str, frame: pd.DataFrame) -> None:
+        self._connection.register("incoming", pyarrow.Table.from_pandas(frame, preserve_index=False))
+        self.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
+        self._connection.unregister("incoming")
+
+    def replace(self, schema: pa.DataFrameSchema, frame: pd.DataFrame | None = None) -> None:
+        """Make the table anew from its contract, with these rows or with none."""
+        with self.transaction():
+            self.execute(f"CREATE OR REPLACE TABLE {schema.name} ({column_definitions(schema.columns)})")
+            if frame is not None and len(frame):
+                self.insert(str(schema.name), conform(frame, schema))
+
+    def recall(self, key: str) -> str | None:
+        return self.value("SELECT value FROM staging.state WHERE key = ?", key)
+
+    def remember(self, key: str, value: str | None) -> None:
+        self.execute("INSERT OR REPLACE INTO staging.state VALUES (?, ?)", key, value)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """An inner one joins the outer."""
+        if self._in_transaction:
+            yield
+            return
+        self.execute("BEGIN")
+        self._in_transaction = True
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            with suppress(duckdb.Error):  # a failed commit has already rolled back
+                self._connection.execute("ROLLBACK")
+            raise
+        finally:
+            self._in_transaction = False
+
+
+@contextmanager
+def connect(path: Path) -> Iterator[Store]:
+    with _storage_faults(path):
+        connection = duckdb.connect(path, config=dict(_NO_DOWNLOADS))
+    with connection:
+        connection.execute("SET enable_progress_bar = false")
+        yield Store(connection, path)
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def column_list(names: Sequence[str] | Mapping[str, object]) -> str:
+    return ", ".join(map(quoted, names))
+
+
+def sql_type(column: pa.Column) -> str:
+    return _SQL_TYPES[dtype_of(column)]
+
+
+def column_definitions(columns: Mapping[str, pa.Column]) -> str:
+    return ", ".join(f"{quoted(name)} {sql_type(column)}" for name, column in columns.items())
+
+
+@contextmanager
+def _storage_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _STORAGE_FAULTS as error:
+        raise PricingError(
+            f"{path} could not be read or written: {error}\nFree some disk space, or close whatever has it "
+            "open, and run again. If it is damaged, delete it: warehouse.duckdb then restores it."
+        ) from None

@@ -1,0 +1,113 @@
+"""Small projects, and ways to run and read them."""
+
+import json
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from datetime import date
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+from click.testing import CliRunner
+
+from pricing_pipeline.cli import main
+from pricing_pipeline.demo.shop import Recipe, generate_shop
+from pricing_pipeline.orchestration.intake import read_changed_files
+from pricing_pipeline.orchestration.session import open_session
+from pricing_pipeline.project import Project
+from pricing_pipeline.warehouse.gate import check_rejected_rows, check_row_counts
+from pricing_pipeline.warehouse.loading import load_logs
+
+ROOT = Path(__file__).resolve().parents[1]
+PRICING = [sys.executable, "-m", "pricing_pipeline"]
+# Each date costs Dagster some events, so pipeline tests use a short shop with heavy traffic.
+SMALL = Recipe(products=12, history_days=7, experiment_days=35, sessions=2000, memory=0.7, slope_spread=0.1)
+
+
+def small_shop(**changes):
+    return generate_shop(1, Recipe(**vars(SMALL) | changes))
+
+
+def write_project(folder, files, settings=None):
+    for name, content in files.items():
+        path = folder / "raw" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, pd.DataFrame):
+            content = content.to_csv(index=False)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    if settings is not None:
+        (folder / "pricing.toml").write_text(settings, encoding="utf-8")
+    return folder
+
+
+def write_shop(folder, shop, settings=None):
+    return write_project(folder, {"logs.csv": shop.logs, "products.csv": shop.products}, settings)
+
+
+def pricing(*arguments):
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def run_ok(folder, *arguments):
+    result = pricing("run", folder, *arguments)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def query(folder, sql):
+    with duckdb.connect(folder / "warehouse.duckdb", read_only=True) as connection:
+        return connection.sql(sql).df()
+
+
+def scalar(folder, sql):
+    return query(folder, sql).iloc[0, 0]
+
+
+class Loaded:
+    """A project's files taken as far as the gate, without Dagster."""
+
+    def __init__(self, folder, first=date(1970, 1, 1), last=date(2100, 1, 1)):
+        with open_session(Project(folder), None) as session:
+            store, settings = session.store, session.settings
+            self.files_read = read_changed_files(session)
+            self.waiting = [str(day) for (day,) in store.rows("FROM staging.waiting_dates ORDER BY date")]
+            load_logs(store, first, last, settings.model.controls, settings.input)
+            self.findings = [*check_row_counts(store), *check_rejected_rows(store, settings.checks.max_rejected_share)]
+            self.logs = store.frame("FROM logs ORDER BY date, product_id, store_id")
+            self.products = store.frame("FROM products")
+            self.rejected = store.frame("FROM rejected_rows ORDER BY file, line")
+        assert "error" not in self.severities("row_counts") or self.logs.empty
+
+    def severities(self, check):
+        return {finding.severity for finding in self.findings if finding.check_name == check}
+
+
+@contextmanager
+def webhook():
+    """The address of a server on loopback, and the list of what it has been sent."""
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/secret-token", received
+        server.shutdown()
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.2)
+    return outcome

@@ -1,0 +1,129 @@
+"""`pricing ui` with its real daemon, driven through the API that the UI itself uses."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager, suppress
+from urllib.request import Request, urlopen
+
+import pytest
+from helpers import PRICING, query, run_ok, scalar, small_shop, wait_for, webhook, write_project, write_shop
+
+pytestmark = pytest.mark.slow
+
+SELECTOR = {"repositoryLocationName": "pricing_pipeline.orchestration.workspace", "repositoryName": "__repository__"}
+
+
+class Ui:
+    def __init__(self, port):
+        self.url = f"http://127.0.0.1:{port}"
+
+    def ask(self, document, **variables):
+        body = json.dumps({"query": document, "variables": variables}).encode()
+        with urlopen(Request(f"{self.url}/graphql", body, {"Content-Type": "application/json"})) as response:
+            answer = json.load(response)
+        assert "errors" not in answer, answer
+        return next(iter(answer["data"].values()))
+
+    def assets(self):
+        with suppress(OSError):
+            return [node["assetKey"] for node in self.ask("{ assetNodes { assetKey { path } } }")]
+
+    def runs(self):
+        return self.ask("{ runsOrError { ... on Runs { results { status jobName tags { key value } } } } }")["results"]
+
+    def finished_runs(self, count):
+        def statuses():
+            found = [run["status"] for run in self.runs()]
+            return len(found) == count and set(found) <= {"SUCCESS", "FAILURE"} and found
+
+        return wait_for(statuses)
+
+    def backfill(self, *dates):
+        """Every asset, as the Materialize button does. Returns how it ended."""
+        launched = self.ask(
+            """mutation($params: LaunchBackfillParams!) {
+                launchPartitionBackfill(backfillParams: $params) { ... on LaunchBackfillSuccess { backfillId } }
+            }""",
+            params={"assetSelection": self.assets(), "partitionNames": dates},
+        )
+        document = (
+            "query($id: String!) { partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status } } }"
+        )
+
+        def ended():
+            status = self.ask(document, id=launched["backfillId"])["status"]
+            return status != "REQUESTED" and status
+
+        return wait_for(ended, 400)
+
+
+@contextmanager
+def served(folder):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with (folder / "ui.log").open("w") as log:
+        process = subprocess.Popen(
+            [*PRICING, "ui", folder, "--port", str(port)], stdout=log, stderr=log, start_new_session=True
+        )
+    try:
+        ui = Ui(port)
+        wait_for(ui.assets)
+        yield ui
+    finally:
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(30)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    assert "Warning" not in (folder / "ui.log").read_text()
+
+
+def test_backfills_succeed_and_a_blocking_check_fails_them(tmp_path):
+    shop = small_shop()
+    run_ok(write_shop(tmp_path, shop))
+    with (
+        webhook() as (url, received),
+        served(write_project(tmp_path, {}, f'[operations]\nwebhook_url = "{url}"')) as ui,
+    ):
+        assert [(run["jobName"], run["status"]) for run in ui.runs()] == [("refresh", "SUCCESS")]
+        write_project(tmp_path, {"new.csv": shop.logs.tail(12).assign(date="2025-02-17")})
+        assert ui.backfill("2025-02-16", "2025-02-17", "2025-02-18") == "COMPLETED_SUCCESS"
+        assert scalar(tmp_path, "SELECT count(*) FROM logs") == len(shop.logs) + 12
+        assert sum("partition_range_start" in str(run["tags"]) for run in ui.runs()) == 2
+
+        parameters = query(tmp_path, "FROM demand_parameters")
+        write_project(tmp_path, {"bad.csv": shop.logs.tail(12).assign(date="2025-02-18", units=-1)})
+        assert ui.backfill("2025-02-17", "2025-02-18") == "COMPLETED_FAILED"
+        assert query(tmp_path, "FROM demand_parameters").equals(parameters)
+        assert [alert["event"] for alert in received][-2:] == ["checks_failed", "run_failed"]
+
+
+def test_the_sensor_follows_a_project_from_its_first_file(tmp_path):
+    """Weekly files come to a running code location that knew of no dates, then earlier ones, then a bad one."""
+    logs = small_shop(experiment_days=84).logs
+    logs = logs[logs.date.dt.day_of_week == 3]
+    (tmp_path / "raw").mkdir()
+    write_project(tmp_path, {}, "[operations]\nautomate = true")
+    with (
+        webhook() as (url, received),
+        served(write_project(tmp_path, {}, f'[operations]\nautomate = true\nwebhook_url = "{url}"')) as ui,
+    ):
+        schedule = ui.ask(
+            "query($at: RepositorySelector!) { schedulesOrError(repositorySelector: $at) {"
+            " ... on Schedules { results { scheduleState { status } } } } }",
+            at=SELECTOR,
+        )
+        assert schedule["results"] == [{"scheduleState": {"status": "RUNNING"}}]
+        assert ui.finished_runs(1) == ["FAILURE"]
+        write_project(tmp_path, {"late.csv": logs.tail(96)})
+        assert ui.finished_runs(2)[0] == "SUCCESS"
+        write_project(tmp_path, {"early.csv": logs.iloc[:-96]})
+        assert ui.finished_runs(3)[0] == "SUCCESS"
+        assert scalar(tmp_path, "SELECT count(*) FROM logs") == len(logs)
+        write_project(tmp_path, {"bad.csv": "not,a,log"})
+        assert ui.finished_runs(4)[0] == "FAILURE"
+        assert "bad.csv, line 1" in received[-1]["message"]
