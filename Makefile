@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
+# The test workers already fill the cores.
+test test-all: export OPENBLAS_NUM_THREADS = 1
+
 .PHONY: demo test test-all lint setup pins
 
 demo: $(READY)

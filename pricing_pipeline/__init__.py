@@ -5,26 +5,42 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pricing_pipeline.api import (
+        ByCategory,
+        Choice,
         Constant,
         InputError,
         NotIdentifiedError,
+        PriceList,
         PricingError,
+        Promotions,
+        RandomMix,
+        Rules,
+        State,
         check_logs,
         estimate_value,
         evaluate,
         fit_demand,
+        optimal_plan,
         simulate,
     )
 
 __all__ = [
+    "ByCategory",
+    "Choice",
     "Constant",
     "InputError",
     "NotIdentifiedError",
+    "PriceList",
     "PricingError",
+    "Promotions",
+    "RandomMix",
+    "Rules",
+    "State",
     "check_logs",
     "estimate_value",
     "evaluate",
     "fit_demand",
+    "optimal_plan",
     "simulate",
 ]
 

@@ -1,38 +1,48 @@
 """The Python interface: pandas frames in and out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
+from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pricing_pipeline.arrays import Floats
 from pricing_pipeline.checks.audit import audit
+from pricing_pipeline.checks.identification import doubts_about_slope
+from pricing_pipeline.contracts.bandit_log import conform_bandit_log
 from pricing_pipeline.contracts.findings import findings_table
 from pricing_pipeline.contracts.inputs import PRODUCTS, logs_schema
-from pricing_pipeline.contracts.validation import conform, empty
+from pricing_pipeline.contracts.validation import conform_input, empty
 from pricing_pipeline.demand.fit import fit_panel
 from pricing_pipeline.demand.options import ModelOptions
 from pricing_pipeline.demand.result import DemandFit
-from pricing_pipeline.errors import InputError, NotIdentifiedError, PricingError
-from pricing_pipeline.evaluation.importance import Weights, importance_estimates
-from pricing_pipeline.evaluation.off_policy import Reward, estimate_policies
+from pricing_pipeline.errors import InputError, NotIdentifiedError, PricingError, did_you_mean
+from pricing_pipeline.evaluation.importance import Weights, estimates_table, importance_estimates
+from pricing_pipeline.evaluation.off_policy import estimate_policies
+from pricing_pipeline.evaluation.rewards import Reward
 from pricing_pipeline.evaluation.simulator import LONGEST_HORIZON_DAYS, run_policy
 from pricing_pipeline.market.equation import Anchor
 from pricing_pipeline.market.ladder import STANDARD_LADDER
 from pricing_pipeline.market.panel import Panel, build_panel
-from pricing_pipeline.policies.preset import Constant
-from pricing_pipeline.policies.protocol import Policy
+from pricing_pipeline.market.shop import Measure
+from pricing_pipeline.policies.adapters import Custom
+from pricing_pipeline.policies.preset import ByCategory, Constant, PriceList, Promotions, RandomMix, require_known_names
+from pricing_pipeline.policies.protocol import Choice, Policy, State
+from pricing_pipeline.policies.rules import Rules, obeying
+from pricing_pipeline.studies.lineup import BY_NAME
+from pricing_pipeline.studies.plan import choose_plan, plan_table, reason_to_withhold
+from pricing_pipeline.studies.scope import PlanOptions, Scope, scope_of
 
-__all__ = ["Constant", "InputError", "NotIdentifiedError", "PricingError"]
+__all__ = ["ByCategory", "Choice", "Constant", "InputError", "PriceList", "PricingError", "Promotions", "RandomMix"]
+
+AnyPolicy = Policy | Callable[[State], Any]
 
 
 def fit_demand(
     logs: pd.DataFrame,
     products: pd.DataFrame | None = None,
     *,
-    controls: Sequence[str] = (),
+    controls: Sequence[str] | None = None,
     anchor: Anchor | None = None,
     memory: float | None = None,
     pooled: bool | None = None,
@@ -42,23 +52,39 @@ def fit_demand(
 
     Raises NotIdentifiedError if the logs cannot give a price effect.
     """
-    options = ModelOptions(controls, anchor, memory, pooled, time_effects)
-    return fit_panel(_panel(logs, products, controls), options)
+    options = ModelOptions(() if controls is None else controls, anchor, memory, pooled, time_effects)
+    return fit_panel(_panel(logs, products, options.controls), options)
 
 
 def check_logs(
-    logs: pd.DataFrame, products: pd.DataFrame | None = None, *, controls: Sequence[str] = ()
+    logs: pd.DataFrame, products: pd.DataFrame | None = None, *, ladder: Sequence[float] = STANDARD_LADDER, **model: Any
 ) -> pd.DataFrame:
-    """The pipeline's checks on these logs, as a `findings` table."""
-    options = ModelOptions(controls)
-    return findings_table(audit(_panel(logs, products, controls), options, STANDARD_LADDER).findings)
+    """The pipeline's checks on these logs, as a `findings` table. `model` takes the options of fit_demand."""
+    options = ModelOptions(**model)
+    return findings_table(audit(_panel(logs, products, options.controls), options, sorted(ladder)).findings)
 
 
 def evaluate(
-    logs: pd.DataFrame, products: pd.DataFrame | None, policy: Policy, reward: Reward = "margin"
+    logs: pd.DataFrame,
+    products: pd.DataFrame | None,
+    policy: AnyPolicy | list[AnyPolicy],
+    reward: Reward = "margin",
+    **model: Any,
 ) -> pd.DataFrame:
-    """The policy's mean reward over the randomised rows, as a `policy_estimates` table."""
-    return estimate_policies(_panel(logs, products), [_policy(policy)], reward)
+    """The mean reward over the randomised rows of a policy, or of each in a list, as a `policy_estimates` table.
+
+    `model` takes the options of fit_demand, for the estimators that need a fit.
+    """
+    options = ModelOptions(**model)
+    panel = _panel(logs, products, options.controls)
+    policies = [_policy(each, panel.products) for each in (policy if isinstance(policy, list) else [policy])]
+    if len({each.name for each in policies}) != len(policies) or not policies:
+        raise InputError("Give at least one policy, and each a name of its own.")
+    try:
+        fit = fit_panel(panel, options) if panel.randomised.any() else None
+    except NotIdentifiedError:
+        fit = None
+    return estimate_policies(panel, fit, policies, reward)
 
 
 def estimate_value(
@@ -69,50 +95,72 @@ def estimate_value(
     Each probability is that of the action logged on the row, and may be one number for all rows.
     Rows with the same `cluster` shared one draw.
     """
-    rewards = _numbers("reward", reward, None)
-    logged, target = (
-        _numbers("logged_prob", logged_prob, len(rewards)),
-        _numbers("target_prob", target_prob, len(rewards)),
-    )
-    if logged.min() <= 0 or logged.max() > 1:
-        raise InputError("logged_prob must be above 0 and at most 1: a logged action had some chance.")
-    if target.min() < 0 or target.max() > 1:
-        raise InputError("target_prob must be between 0 and 1.")
-    draws = None if cluster is None else pd.factorize(pd.Series(cluster))[0]
-    if draws is not None and (len(draws) != len(rewards) or draws.min() < 0):
-        raise InputError(f"cluster must have a label for each of the {len(rewards):,} rewards.")
-    return importance_estimates(rewards, Weights.of(logged, target, draws))
+    rewards, logged, target, draws = conform_bandit_log(reward, logged_prob, target_prob, cluster)
+    weights = Weights.of(logged, target, draws)
+    return estimates_table(importance_estimates(rewards, weights), weights, float(rewards.mean()))
 
 
-def simulate(fit: DemandFit, policy: Policy, days: int = 180) -> pd.DataFrame:
-    """What the model expects the policy to sell and earn in each period after the logs end."""
-    shop = fit.shop()
-    if not (isinstance(days, Integral) and 1 <= days <= LONGEST_HORIZON_DAYS):
-        raise InputError(f"days must be a whole number from 1 to {LONGEST_HORIZON_DAYS}, not {days!r}.")
-    run = run_policy(shop, _policy(policy), shop.calendar.periods_in(days))
-    return run.by_period().assign(evidence=fit.model.evidence)
+def simulate(
+    fit: DemandFit,
+    policy: AnyPolicy | str,
+    days: int = 180,
+    *,
+    start: Literal["today", "list"] = "today",
+    rules: Rules | None = None,
+) -> pd.DataFrame:
+    """What the model expects the policy to sell and earn after the logs end, by period and series.
+
+    A policy may also be named: rule, greedy, fixed, optimal or q_learning.
+    """
+    if start not in ("today", "list"):
+        raise InputError(f"start must be 'today' or 'list', not {start!r}.")
+    scope = _scope(fit, PlanOptions(days=days, start=start, rules=rules or Rules()))
+    if isinstance(policy, str):
+        if policy not in BY_NAME:
+            raise InputError(f"There is no policy named '{policy}'.{did_you_mean(policy, BY_NAME)}")
+        policy = BY_NAME[policy](scope)
+    run = run_policy(scope.shop, obeying(_policy(policy, fit.series), scope.menu), scope.periods)
+    return run.table(evidence=fit.model.evidence, basis="model")
+
+
+def optimal_plan(
+    fit: DemandFit,
+    days: int = 180,
+    *,
+    rules: Rules | None = None,
+    ladder: Sequence[float] = STANDARD_LADDER,
+    aim: Measure = "margin",
+    allow_observational: bool = False,
+) -> pd.DataFrame:
+    """The prices to charge from the day after the logs end, as a `price_plan` table.
+
+    Raises NotIdentifiedError where the pipeline would withhold a plan.
+    """
+    scope = _scope(fit, PlanOptions(ladder, days, aim, rules=rules or Rules()))
+    if reason := reason_to_withhold(scope, fit.model.evidence, doubts_about_slope(fit), aim, allow_observational):
+        raise NotIdentifiedError(reason)
+    return plan_table(scope, choose_plan(fit, scope), fit.model.evidence)
 
 
 def _panel(logs: pd.DataFrame, products: pd.DataFrame | None, controls: Sequence[str] = ()) -> Panel:
-    products = empty(PRODUCTS) if products is None else conform(products, PRODUCTS)
-    return build_panel(conform(logs, logs_schema(controls)), products, controls)
+    products = empty(PRODUCTS) if products is None else conform_input(products, PRODUCTS)
+    return build_panel(conform_input(logs, logs_schema(controls)), products, controls)
 
 
-def _policy(policy: Policy) -> Policy:
-    if not hasattr(policy, "choose"):
-        raise InputError(f"Expected a policy, such as Constant(1.10), not {policy!r}.")
-    return policy
+def _policy(policy: Any, catalogue: pd.DataFrame) -> Policy:
+    if not hasattr(policy, "choose") and not callable(policy):
+        raise InputError(f"Expected a policy, such as Constant(1.10), not a {type(policy).__name__}.")
+    require_known_names(policy, catalogue)
+    is_ours = type(policy).__module__.startswith("pricing_pipeline.")
+    return policy if is_ours else Custom(policy, getattr(policy, "name", getattr(policy, "__name__", "custom")))
 
 
-def _numbers(name: str, values: ArrayLike, length: int | None) -> Floats:
-    try:
-        numbers = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must hold numbers.") from None
-    if length and numbers.ndim == 0:
-        numbers = np.full(length, numbers)
-    if numbers.ndim != 1 or not len(numbers) or len(numbers) != (length or len(numbers)):
-        raise InputError(f"{name} must have one number for each row of the log, not the shape {numbers.shape}.")
-    if not np.isfinite(numbers).all():
-        raise InputError(f"{name} is missing or infinite at position {np.argmin(np.isfinite(numbers))}.")
-    return numbers
+def _scope(fit: DemandFit, options: PlanOptions) -> Scope:
+    if not isinstance(fit, DemandFit):
+        raise InputError(f"Expected the result of fit_demand, not a {type(fit).__name__}.")
+    if not (isinstance(options.days, Integral) and 1 <= options.days <= LONGEST_HORIZON_DAYS):
+        raise InputError(f"days must be a whole number from 1 to {LONGEST_HORIZON_DAYS}, not {options.days!r}.")
+    scope = scope_of(fit, options)
+    if scope.conflicts:
+        raise InputError("\n".join(list(scope.conflicts.values())[:10]))
+    return scope

@@ -31,6 +31,10 @@ class Project:
         return self.folder / "report.html"
 
     @property
+    def plan_export(self) -> Path:
+        return self.folder / "price_plan.csv"
+
+    @property
     def answer_key(self) -> Path:
         return self.folder / "answer_key.csv"
 

@@ -20,6 +20,7 @@ from pricing_pipeline.orchestration.session import open_session
 from pricing_pipeline.project import Project
 from pricing_pipeline.warehouse.gate import check_rejected_rows, check_row_counts
 from pricing_pipeline.warehouse.loading import load_logs
+from pricing_pipeline.warehouse.source_checks import check_sources
 
 ROOT = Path(__file__).resolve().parents[1]
 PRICING = [sys.executable, "-m", "pricing_pipeline"]
@@ -38,7 +39,11 @@ def write_project(folder, files, settings=None):
         if isinstance(content, pd.DataFrame):
             content = content.to_csv(index=False)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    if settings is not None:
+    if settings is not None or not (folder / "pricing.toml").exists():
+        # Q-learning takes seconds whatever the shop, so only the tests that are about it pay for it.
+        settings = (settings or "") + (
+            "" if "[simulator]" in (settings or "") else "\n[simulator]\nq_learning = false\n"
+        )
         (folder / "pricing.toml").write_text(settings, encoding="utf-8")
     return folder
 
@@ -75,7 +80,11 @@ class Loaded:
             self.files_read = read_changed_files(session)
             self.waiting = [str(day) for (day,) in store.rows("FROM staging.waiting_dates ORDER BY date")]
             load_logs(store, first, last, settings.model.controls, settings.input)
-            self.findings = [*check_row_counts(store), *check_rejected_rows(store, settings.checks.max_rejected_share)]
+            self.findings = [
+                *check_row_counts(store),
+                *check_sources(store, settings),
+                *check_rejected_rows(store, settings.checks.max_rejected_share),
+            ]
             self.logs = store.frame("FROM logs ORDER BY date, product_id, store_id")
             self.products = store.frame("FROM products")
             self.rejected = store.frame("FROM rejected_rows ORDER BY file, line")

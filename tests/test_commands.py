@@ -60,6 +60,7 @@ def test_demo_runs_end_to_end_and_no_model_reads_the_key(tmp_path):
 
 def test_demo_never_overwrites_a_users_files(tmp_path):
     write_project(tmp_path, {"history.csv": "mine"})
+    (tmp_path / "pricing.toml").unlink()
     result = pricing("demo", tmp_path)
     assert (result.exit_code, (tmp_path / "raw/history.csv").read_text()) == (1, "mine")
     assert [path.name for path in tmp_path.rglob("*.*")] == ["history.csv"]
@@ -131,6 +132,7 @@ def test_users_text_stays_text(tmp_path):
 
 def test_orange_juice(tmp_path, real_data):
     write_project(tmp_path, {"orange_juice.csv": (real_data / "orange_juice.csv").read_bytes()})
+    (tmp_path / "pricing.toml").unlink()
     assert 'units = "cartons"' in pricing("init", tmp_path).output
     model = '[model]\ncontrols = ["deal", "feat"]\nanchor = "none"\npooled = true\ntime_effects = false\n'
     run_ok(write_project(tmp_path, {}, (tmp_path / "pricing.toml").read_text().replace("[model]", model)))
@@ -142,8 +144,10 @@ def test_orange_juice(tmp_path, real_data):
     assert scalar(tmp_path, "SELECT count(*) FROM findings WHERE severity = 'error'") == 0
 
 
+@pytest.mark.slow
 def test_online_retail_says_why_its_slope_is_not_causal(tmp_path, real_data):
     write_project(tmp_path, {"retail.parquet": (real_data / "online_retail_daily.parquet").read_bytes()})
+    (tmp_path / "pricing.toml").unlink()
     pricing("init", tmp_path)
     run_ok(tmp_path)
     assert scalar(tmp_path, "SELECT count(*) FROM logs") == 298_222

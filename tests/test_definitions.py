@@ -94,4 +94,7 @@ def test_no_launch_gets_past_a_failed_gate(tmp_path, asset):
     alone = defs.resolve_job_def("models").execute_in_process(
         asset_selection=[dg.AssetKey(asset)], raise_on_error=False
     )
-    assert "needs checked_logs" in alone.get_step_failure_events()[0].step_failure_data.user_failure_data.description
+    assert (
+        "which has failed or has not run"
+        in alone.get_step_failure_events()[0].step_failure_data.user_failure_data.description
+    )

@@ -6,11 +6,13 @@ import pytest
 from pricing_pipeline.api import _panel
 from pricing_pipeline.demand.fit import fit_panel
 from pricing_pipeline.demand.options import ModelOptions
-from pricing_pipeline.demo.shop import LADDER, generate_shop
+from pricing_pipeline.demo.shop import generate_shop
 from pricing_pipeline.studies.fit_comparison import compare_fits
+from pricing_pipeline.studies.lineup import Lineup
 from pricing_pipeline.studies.policy_comparison import compare_policies
-from pricing_pipeline.studies.scope import scope_of
-from pricing_pipeline.studies.sensitivity import sensitivity_of
+from pricing_pipeline.studies.scenarios import scenarios_of
+from pricing_pipeline.studies.scope import PlanOptions, scope_of
+from pricing_pipeline.studies.sensitivity import study_sensitivity
 
 
 def test_a_seed_gives_one_shop(shop):
@@ -38,9 +40,10 @@ def test_matches_the_textbook_in_kind(seed):
         assert fits.ci_low["experiment", term] < shop.answer_key[term].mean() < fits.ci_high["experiment", term]
     assert list(fits.evidence.xs("long_run", level="term")) == ["observational", "observational", "randomised"]
 
-    scope = scope_of(panel, fit, LADDER, 180, "margin")
-    values = compare_policies(panel, fit, scope)[0].set_index("policy")
+    lineup = Lineup(panel, fit, scope_of(fit, PlanOptions()), with_q_learning=False)
+    values = compare_policies(lineup)["policy_values"].set_index("policy")
     assert values.margin["rule"] < values.margin["greedy"] < values.margin["fixed"]
     assert values.mean_multiplier["fixed"] > 1.12
-    regret = sensitivity_of(scope, "randomised").set_index("scenario").regret
+    scenarios = list(scenarios_of(panel, fit, lineup.scope.shop, ModelOptions(), from_list=False))
+    regret = study_sensitivity(lineup, scenarios)["sensitivity"].set_index("scenario").regret
     assert regret["reference_effect_ignored"] > max(regret["slopes_30pct_smaller"], regret["slopes_30pct_larger"])

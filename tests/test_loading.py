@@ -1,5 +1,6 @@
 """Every line is loaded or listed, whatever happens to the files."""
 
+import gzip
 from datetime import date
 
 import numpy as np
@@ -8,10 +9,11 @@ import pytest
 from helpers import Loaded, write_project
 
 from pricing_pipeline.errors import InputError
-from pricing_pipeline.orchestration.intake import forget_files
+from pricing_pipeline.orchestration.intake import read_changed_files
 from pricing_pipeline.orchestration.session import open_session
 from pricing_pipeline.project import Project
-from pricing_pipeline.warehouse.gate import check_row_counts
+from pricing_pipeline.warehouse.gate import check_row_counts, sources_over_limit
+from pricing_pipeline.warehouse.staging import accept_current
 
 HEADER = "date,product_id,price,units\n"
 
@@ -74,10 +76,10 @@ def test_archiving_keeps_rows_and_only_forget_removes_them(tmp_path):
     assert (len(loaded.logs), len(loaded.products)) == (9, 1)
     with open_session(Project(tmp_path), None) as session:
         with pytest.raises(InputError, match="still in raw/"):
-            forget_files(session, ["b.csv"])
+            read_changed_files(session, ["b.csv"])
         with pytest.raises(InputError, match=r"Did you mean 'a\.csv'"):
-            forget_files(session, ["aa.csv"])
-        forget_files(session, ["a.csv"])
+            read_changed_files(session, ["aa.csv"])
+        read_changed_files(session, ["a.csv"])
     assert list(Loaded(tmp_path).logs.date.dt.day) == [6, 7, 8, 9]
 
 
@@ -88,7 +90,7 @@ def test_a_renamed_file_takes_over_from_its_old_name(tmp_path):
     assert list(Loaded(write_project(tmp_path, {"b.csv": days(1, 2, units=3)})).logs.units) == [3, 3]
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(8))
 def test_any_history_of_edits_and_backfills_equals_a_clean_load(tmp_path, seed):
     random, latest = np.random.default_rng(seed), {}
     for edit in range(8):
@@ -96,8 +98,8 @@ def test_any_history_of_edits_and_backfills_equals_a_clean_load(tmp_path, seed):
         latest[name] = days(first, first + random.integers(6), units=random.integers(1, 3)) + f"bad,p,{edit + 1},1\n"
         start = date(2024, 1, random.integers(1, 15))
         Loaded(write_project(tmp_path / "grown", {name: latest[name]}), start, start.replace(day=start.day + 9))
-        if random.random() < 0.4:
-            (tmp_path / "grown/raw" / name).unlink()
+    for name in list(latest)[::2]:
+        (tmp_path / "grown/raw" / name).unlink()
     for first, last in ((16, 31), (1, 15), (10, 20)):
         grown = Loaded(tmp_path / "grown", date(2024, 1, first), date(2024, 1, last))
     clean = Loaded(write_project(tmp_path / "clean", latest))
@@ -189,3 +191,105 @@ def test_visits_become_sessions_and_mixed_draws_are_rejected(tmp_path):
     loaded = Loaded(write_project(tmp_path, {"a.csv": visits + mixed}, '[input]\nroll_up = "visits"'))
     assert loaded.logs[["sessions", "units", "price", "assignment_prob"]].to_numpy().tolist() == [[4, 1, 5, 0.2]]
     assert list(loaded.rejected.line) == [6, 7]
+
+
+def messages(loaded):
+    return " ".join(finding.message for finding in loaded.findings if finding.severity == "warning")
+
+
+def test_reusing_an_archived_files_name_keeps_its_rows(tmp_path):
+    Loaded(write_project(tmp_path, {"export.csv": days(1, 10), "other.csv": days(30, 30)}))
+    for content, rows in ((days(9, 20), 21), (days(9, 21, units=1), 22)):
+        (tmp_path / "raw/export.csv").unlink()
+        Loaded(tmp_path)
+        loaded = Loaded(write_project(tmp_path, {"export.csv": content}))
+        assert (len(loaded.logs), list(loaded.rejected.kind)) == (rows, ["copy"] * 2)
+
+
+def test_overwriting_a_file_says_which_dates_went(tmp_path):
+    Loaded(write_project(tmp_path, {"export.csv": days(1, 10)}))
+    with open_session(Project(tmp_path), None) as session:
+        accept_current(session.store)
+    assert "no longer has 10 dates" in messages(Loaded(write_project(tmp_path, {"export.csv": days(11, 12)})))
+
+
+def test_order_lines_are_not_counted_twice_when_files_are_gzipped_or_overlap(tmp_path):
+    Loaded(write_project(tmp_path, {"a.csv": days(1, 3, products=6)}, '[input]\nroll_up = "orders"'))
+    (tmp_path / "raw/a.csv").unlink()
+    files = {"a.csv.gz": gzip.compress(days(1, 3, products=6).encode()), "b.csv": days(3, 4, products=6)}
+    assert Loaded(write_project(tmp_path, files)).logs.units.sum() == 24
+    (tmp_path / "raw/b.csv").unlink()
+    assert "pricing forget" in messages(
+        Loaded(write_project(tmp_path, {"b_fixed.csv": days(4, 4, units=2, products=6)}))
+    )
+
+
+def test_part_of_a_week_is_loaded_but_not_modelled(tmp_path):
+    Loaded(write_project(tmp_path, {"a.csv": days(1, 16)}, '[input]\nroll_up = "orders"\nperiod = "week"'))
+    with open_session(Project(tmp_path), None) as session:
+        assert list(session.audit.panel.trusted) == [True, True, False]
+
+
+def test_archived_rows_under_an_old_mapping_are_pointed_out(tmp_path):
+    files = {
+        name: days(day, day).replace("units", "units,net").replace(",1\n", ",1,1.5\n")
+        for day, name in ((1, "a.csv"), (2, "b.csv"))
+    }
+    Loaded(write_project(tmp_path, files))
+    (tmp_path / "raw/a.csv").unlink()
+    assert "a.csv was archived before price" in messages(
+        Loaded(write_project(tmp_path, {}, '[columns]\nprice = "net"'))
+    )
+
+
+def test_a_file_can_be_forgotten_as_its_replacement_arrives(tmp_path):
+    Loaded(write_project(tmp_path, {"wrong.csv": days(1, 2)}))
+    (tmp_path / "raw/wrong.csv").unlink()
+    with open_session(Project(write_project(tmp_path, {"right.csv": days(1, 2, units=5)})), None) as session:
+        read_changed_files(session, ["wrong.csv"])
+    assert list(Loaded(tmp_path).logs.units) == [5, 5]
+
+
+def test_only_files_of_the_table_that_blocked_are_blamed(tmp_path):
+    files = {
+        "a.csv": days(1, 20, products=20),
+        "b.csv": days(21, 22) + "x,p,1,1",
+        "products.csv": "product_id,list_price\np0,-1",
+    }
+    Loaded(write_project(tmp_path, files))
+    with open_session(Project(tmp_path), None) as session:
+        assert sources_over_limit(session.store, 0.01) == ["products.csv"]
+
+
+def test_folder_names_and_a_product_lists_own_key(tmp_path):
+    files = {f"store_id={store}/a.csv": days(1, 1).replace("p0", "101.0") for store in ("1", "a%20b")}
+    loaded = Loaded(write_project(tmp_path, files | {"products.csv": "SKU,list_price\n101,2"}))
+    assert loaded.logs[["product_id", "store_id"]].to_numpy().tolist() == [["101", "1"], ["101", "a b"]]
+    assert list(loaded.products.product_id) == ["101"]
+
+
+@pytest.mark.parametrize(
+    ("files", "settings", "message"),
+    [
+        (
+            {"a.csv": days(1, 1).replace(",2,", ",£2,"), "b.csv": days(2, 2).replace(",2,", ",25 kr,")},
+            "",
+            "one currency",
+        ),
+        (
+            {f"{day}.csv": f"day,product_id,price,units\n{day},p,1,1" for day in (0, 1)},
+            "[input]\nstart_date = 2024-01-01",
+            "first_day",
+        ),
+        (
+            {"a.csv": "day,product_id,price,units\n0,p,1,1"},
+            "[input]\nstart_date = 2024-01-01\nstart_dates = { b = 2024-02-01 }",
+            "names 'b'",
+        ),
+        ({"a.csv": HEADER + "25-03-13,p,1,1"}, "", "date_order"),
+        ({"a.csv": days(1, 2) + "date,product_id,units,price\n2024-01-03,p0,1,2"}, "", "line 4: a second header"),
+    ],
+)
+def test_files_that_would_load_wrongly_together_stop_the_run(tmp_path, files, settings, message):
+    with pytest.raises(InputError, match=message):
+        Loaded(write_project(tmp_path, files, settings))

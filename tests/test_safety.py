@@ -89,7 +89,7 @@ def test_results_trace_to_files_settings_and_code_and_old_ones_stay(project):
     first = query(project, "FROM demand_parameters")
     run_ok(write_project(add_last_day(project), {}, "[model]\nmemory = 0.5"))
     old, new = query(project, "FROM runs ORDER BY finished_at").itertuples()
-    assert '"memory":0.5' in new.settings
+    assert '"memory": 0.5' in new.settings
     assert new.code_version.startswith("0.")
     assert list(query(project, f"FROM run_files WHERE run_id = '{new.run_id}'").file) == [
         "last.csv",

@@ -27,6 +27,13 @@ def check_assumptions(panel: Panel, fit: DemandFit | None) -> Iterator[Finding]:
             f"There is no list price for {named(inferred)}. The most common non-randomised price stands in, "
             "or else the median. Supply list_price in products to set it.",
         )
+    has_store = panel.catalogue["store_id"].notna()
+    if (mixed := ~has_store & has_store.groupby(panel.product_of_series).transform("any")).any():
+        yield _finding(
+            "warning",
+            f"Some rows have no store_id for {named(mixed.to_numpy())} that others sell in stores. They count as one "
+            "more store. Fill in the store, or remove them if they are totals.",
+        )
     uncosted = np.isnan(panel.unit_cost[panel.last_row])
     if uncosted.all():
         yield _finding("info", "There are no costs, so figures are revenue, not margin. Supply unit_cost for margin.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from pricing_pipeline.checks.assumptions import check_assumptions
 from pricing_pipeline.checks.identification import check_identification
+from pricing_pipeline.checks.propensity import check_propensity_calibration
 from pricing_pipeline.checks.reward_rate import check_reward_rate
 from pricing_pipeline.checks.zero_propensity import check_zero_propensity
 from pricing_pipeline.contracts.findings import Finding
@@ -19,6 +20,7 @@ from pricing_pipeline.market.panel import Panel
 
 CHECKS = {
     "zero_propensity": "Every rung of the ladder had a chance of being drawn.",
+    "propensity_calibration": "Prices were drawn as often as the logged probabilities say.",
     "reward_rate": "No day, arm or product sold so oddly that its feed looks broken.",
     "identification": "The logs can give the causal effect of price.",
     "assumptions": "List prices, costs and traffic are there for every product that needs them.",
@@ -35,7 +37,7 @@ class Audit:
 def audit(panel: Panel, options: ModelOptions, ladder: Sequence[float], accepted: Collection[date] = ()) -> Audit:
     rungs = np.array(ladder)
     findings, in_error = check_reward_rate(panel, rungs, accepted)
-    panel = replace(panel, trusted=~in_error)
+    panel = replace(panel, trusted=panel.trusted & ~in_error)
     fit: DemandFit | None
     try:
         fit = fit_panel(panel, options)
@@ -43,5 +45,9 @@ def audit(panel: Panel, options: ModelOptions, ladder: Sequence[float], accepted
     except NotIdentifiedError as error:
         fit = None
         findings += check_identification(panel, error, options)
-    findings += [*check_zero_propensity(panel, rungs), *check_assumptions(panel, fit)]
+    findings += [
+        *check_zero_propensity(panel, rungs),
+        *check_propensity_calibration(panel, rungs),
+        *check_assumptions(panel, fit),
+    ]
     return Audit(findings, panel, fit)

@@ -4,17 +4,19 @@ The expectation comes from the row's series, its prices and its day's sitewide l
 variance is v + s v^2: the likelihood's own v, and a shock to its score with variance s.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
 
 from pricing_pipeline.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
+from pricing_pipeline.demand.form import usual_form
 from pricing_pipeline.demand.glm import ROUGH, fit_glm, stack
 from pricing_pipeline.demand.outcome import Outcome
 from pricing_pipeline.demand.sample import Sample
-from pricing_pipeline.demand.shrinkage import VARYING_TERMS, product_departures
-from pricing_pipeline.demand.structure import usual_form
+from pricing_pipeline.demand.shrinkage import NO_SPREAD, Slopes
+from pricing_pipeline.demand.working import linearise
+from pricing_pipeline.market.equation import PRICE_TERMS
 
 _SUSPECT_WEIGHT = 1e-3  # not zero, so that a series whose rows are all suspect still has an intercept
 _LARGEST_SQUARE = 16.0  # what one row may add to the estimate of the shocks
@@ -64,14 +66,15 @@ def sale_depth(sample: Sample) -> Floats:
 def expect(sample: Sample, terms: dict[str, Floats], clean: Bools) -> Expectation:
     """Learned from the clean rows, for all rows."""
     outcome, day = sample.outcome, group_codes(sample.panel.period[sample.rows])
-    weight = np.where(clean, 1.0, _SUSPECT_WEIGHT)
-    learned = replace(outcome, units=outcome.units * weight, exposure=outcome.exposure * weight)
+    learned = outcome.weighted(np.where(clean, 1.0, _SUSPECT_WEIGHT))
     glm = fit_glm(learned, terms, sample.effects, tolerance=10 * ROUGH)
     score = glm.score
-    if "long_run" in terms and (departures := product_departures(sample, glm, terms, always=False)):
-        varying = stack({name: terms[name] for name in VARYING_TERMS if name in terms}, len(day))
-        within = sample.effects.partial_out(varying, glm.variance)
-        score = score + np.sum(within * departures.mean[sample.product].T, axis=0)
+    if prices := {name: terms[name] for name in PRICE_TERMS if name in terms}:
+        working = linearise(sample, glm, prices)
+        slopes = Slopes.of(working, np.array([*map(working.whiten, prices.values())]), NO_SPREAD).with_best_spreads()
+        departure = slopes.by_product - slopes.by_product.mean(axis=0)
+        within = sample.effects.partial_out(stack(prices, len(day)), glm.variance)
+        score = score + np.sum(within * departure[sample.product].T, axis=0)
 
     level = np.zeros(day[-1] + 1)
     for _ in range(8):

@@ -7,15 +7,19 @@ import numpy as np
 
 from pricing_pipeline.arrays import group_codes, group_count, group_sum
 from pricing_pipeline.contracts.findings import Finding
-from pricing_pipeline.demand.fit import sample_of
+from pricing_pipeline.demand.evidence import sample_of
+from pricing_pipeline.demand.form import usual_form
 from pricing_pipeline.demand.options import ModelOptions
 from pricing_pipeline.demand.result import DemandFit
 from pricing_pipeline.errors import NotIdentifiedError, some_of
 from pricing_pipeline.evaluation.importance import FEWEST_EFFECTIVE_DRAWS
 from pricing_pipeline.market.draws import draws_of
+from pricing_pipeline.market.gaps import ZEROS_ABSENT, lacks_zeros, share_absent
 from pricing_pipeline.market.panel import Panel
 
 _finding = partial(Finding, "identification")
+_LEAST_REACHING_REFERENCE = 0.11  # of its variance: daily draws give 0.05, and weekly ones 0.28
+_MORE_DATA = "Randomise more products, for more weeks."
 _WIDEST_USEFUL_INTERVAL = 1.0  # of a slope that may be zero
 
 
@@ -26,7 +30,19 @@ def check_identification(panel: Panel, fit: DemandFit | NotIdentifiedError, opti
     if fit.model.evidence == "observational":
         yield _finding("warning", _why_observational(panel, options))
         yield from (_finding("warning", message) for message in _signs_of_confounding(panel))
-    yield from (_finding("warning", message) for message in doubts_about(panel, fit))
+    elif _is_redrawn_too_often(panel):
+        yield _finding(
+            "warning",
+            "Prices are redrawn too often to separate the short run from the long run: customers never get used to "
+            "one, so the long-run slope is mostly extrapolated. Hold each price for a week or more.",
+        )
+    doubts, slope = doubts_about(panel, fit), fit.long_run
+    yield from (_finding("warning", message) for message in doubts)
+    if not doubts and slope["ci_high"] >= 0 and slope["ci_high"] - slope["ci_low"] > _WIDEST_USEFUL_INTERVAL:
+        message = (
+            f"Sales clearly respond to a new price, but the lasting slope could be zero or positive ({_shown(fit)})."
+        )
+        yield _finding("warning", f"{message} {_MORE_DATA}")
     rivals = fit.anchors.loc[fit.anchors["plausible"] & ~fit.anchors["chosen"], "anchor"]
     if len(rivals):
         yield _finding(
@@ -39,28 +55,47 @@ def check_identification(panel: Panel, fit: DemandFit | NotIdentifiedError, opti
         yield _finding("info", f"The intercepts or other terms already explain {some_of(dropped)}: no estimate.")
 
 
-def doubts_about(panel: Panel, fit: DemandFit) -> list[str]:
-    """Faults that make the fitted slope unfit to set prices by, whatever the evidence."""
-    slope = fit.long_run
-    shown = f"{slope['estimate']:+.2f}, 95% interval {slope['ci_low']:+.2f} to {slope['ci_high']:+.2f}"
-    doubts = []
-    if slope["estimate"] >= 0:
-        doubts.append(
-            f"The fit has a positive slope ({shown}): sales rise with price. Either prices follow demand, "
+def doubts_about_slope(fit: DemandFit) -> list[str]:
+    if fit.model.lacks_zeros:
+        return [ZEROS_ABSENT]
+    if fit.has_positive_slope:
+        return [
+            f"The fit has a positive slope ({_shown(fit)}): sales rise with price. Either prices follow demand, "
             "or there is too little data. Randomise prices for longer."
-        )
-    elif slope["ci_high"] >= 0 and slope["ci_high"] - slope["ci_low"] > _WIDEST_USEFUL_INTERVAL:
-        doubts.append(
-            f"The long-run slope is too uncertain to tell from zero ({shown}). Randomise more products, for more weeks."
-        )
+        ]
+    slope, reach = fit.first_response
+    if slope + reach >= 0 and 2 * reach > _WIDEST_USEFUL_INTERVAL:
+        return [f"The response to price is too uncertain to tell from zero ({_shown(fit)}). {_MORE_DATA}"]
+    return []
+
+
+def doubts_about(panel: Panel, fit: DemandFit) -> list[str]:
+    """Faults that make the fit unfit to set prices by, whatever the evidence."""
+    doubts = doubts_about_slope(fit)
     if fit.model.evidence == "randomised":
         draws = group_count(draws_of(panel, np.flatnonzero(panel.randomised & panel.trusted)))
         if draws < FEWEST_EFFECTIVE_DRAWS:
             doubts.append(
                 f"The experiment has only {draws} draws; {FEWEST_EFFECTIVE_DRAWS} are needed. Randomise "
-                "product by product, for more weeks."
+                "product by product and not sitewide, for more weeks."
             )
     return doubts
+
+
+def _shown(fit: DemandFit) -> str:
+    return "long run {estimate:+.2f}, 95% interval {ci_low:+.2f} to {ci_high:+.2f}".format(**fit.long_run)
+
+
+def _is_redrawn_too_often(panel: Panel) -> bool:
+    """Whether little of the randomised variation in price lasts long enough to reach a usual reference."""
+    rows, form = np.flatnonzero(panel.randomised), usual_form(panel)
+    level = np.log(panel.multiplier[rows])
+    level -= np.mean(level)
+    # History is set aside, so that a reference still recovering from a sale does not count.
+    prices = panel.list_price.copy()
+    prices[rows] *= np.exp(level)
+    reference = np.log(panel.reference_prices(form.anchor, form.memory, prices) / panel.list_price)[rows]
+    return bool(np.mean(reference**2) < _LEAST_REACHING_REFERENCE * np.mean(level**2))
 
 
 def _why_observational(panel: Panel, options: ModelOptions) -> str:
@@ -90,11 +125,8 @@ def _signs_of_confounding(panel: Panel) -> Iterator[str]:
             "Price looks derived from quantity (revenue over units), so volume discounts make large orders "
             "look like a response to low prices, and the slope is not causal. Log the price on display."
         )
-    if np.isnan(panel.sessions).all() and panel.units.min() > 0 and _share_absent(panel) > 0.3:
-        yield (
-            "Periods without a sale are absent, so the fit never sees a price at which nothing sold. "
-            "Export those periods too, with 0 units and the price on display."
-        )
+    if not lacks_zeros(panel) and panel.units.min() > 0 and share_absent(panel).mean() > 0.3:
+        yield ZEROS_ABSENT
 
 
 def _price_follows_quantity(panel: Panel) -> bool:
@@ -106,11 +138,3 @@ def _price_follows_quantity(panel: Panel) -> bool:
     odd = ~in_cents(panel.price) & (panel.units > 1)
     # A list price times a multiplier can be odd too, but then units bring it back only by chance.
     return bool(odd.mean() > 0.02 and in_cents(panel.price[odd] * panel.units[odd]).mean() > 0.9)
-
-
-def _share_absent(panel: Panel) -> float:
-    """Of the logged dates between each series' first row and its last."""
-    rank = np.unique(panel.period, return_inverse=True)[1]
-    first = np.full(panel.n_series, rank[-1])
-    np.minimum.at(first, panel.series, rank)
-    return 1 - len(rank) / float(np.sum(rank[panel.last_row] - first + 1))

@@ -16,7 +16,9 @@ _finding = partial(Finding, "zero_propensity")
 def check_zero_propensity(panel: Panel, ladder: Floats) -> Iterator[Finding]:
     rung = rung_of(panel.multiplier, panel.list_price, ladder)
     charged = np.isin(np.arange(len(ladder)), rung[~panel.randomised])
-    drawn = np.isin(np.arange(len(ladder)), rung[panel.randomised])
+    rows = np.flatnonzero(panel.randomised)
+    drawn = np.isin(np.arange(len(ladder)), rung[rows])
+    drawn |= [(panel.recorded.chance_of(rows, each, panel.list_price[rows]) > 0).any() for each in ladder]
 
     for multiplier, in_history, in_experiment in zip(ladder.tolist(), charged, drawn, strict=True):
         price = f"{multiplier:.2f} of list price"

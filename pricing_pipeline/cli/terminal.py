@@ -27,7 +27,7 @@ class Terminal(Progress):
         self._spinner.update(Text(printable(step)))
 
     def finished(self, step: str, outcome: str) -> None:
-        self._console.print(Text.assemble(f"  {step:<19}", (outcome, "dim")))
+        self._console.print(Text.assemble(f"  {step:<19}", (printable(outcome), "dim")))
 
     def show(self, summary: Summary, project: Project) -> None:
         verdict, findings = summary.verdict, summary.findings
@@ -41,6 +41,14 @@ class Terminal(Progress):
             self._console.print(Text.assemble(label, printable("\n  ".join(shown)), more))
         self._console.print()
         self._console.print(printable(verdict["headline"]), style="bold")
-        for line in (verdict["gain"], verdict["evidence"], f"Next: {verdict['next_step']}"):
+        for line in (
+            *verdict[["estimate"]].dropna(),
+            verdict["gain"],
+            verdict["evidence"],
+            f"Next: {verdict['next_step']}",
+        ):
             self._console.print(printable(line))
-        self._console.print(f"\nReport: {project.report.resolve()}")
+        self._console.print()
+        if project.plan_export.exists():
+            self._console.print(f"Plan:   {project.plan_export.resolve()}")
+        self._console.print(f"Report: {project.report.resolve()}")

@@ -23,6 +23,7 @@ FINDINGS = pa.DataFrameSchema(
         "multiplier": number("The rung concerned, if one.", nullable=True),
         "message": text("What is wrong, where, and what to do."),
         "product_id": text("The product concerned, if one.", nullable=True),
+        "asset": text("The asset that the check belongs to."),
     },
 )
 
@@ -37,8 +38,8 @@ class Finding:
     product_id: str | None = None
 
 
-def findings_table(findings: Iterable[Finding]) -> pd.DataFrame:
+def findings_table(findings: Iterable[Finding], asset: str = "checked_logs") -> pd.DataFrame:
     """The gravest first."""
     ordered = sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
     names = [field.name for field in fields(Finding)]
-    return conform(pd.DataFrame([vars(finding) for finding in ordered], columns=names), FINDINGS)
+    return conform(pd.DataFrame([vars(finding) for finding in ordered], columns=names).assign(asset=asset), FINDINGS)

@@ -1,5 +1,6 @@
 """The tables that a shop supplies."""
 
+import json
 from collections.abc import Sequence
 
 import pandera.pandas as pa
@@ -15,6 +16,22 @@ from pricing_pipeline.contracts.columns import (
     text,
 )
 from pricing_pipeline.errors import InputError
+
+
+def parse_probabilities(text: str) -> dict[float, float]:
+    """The probability of each multiplier; empty unless the text is such a JSON object, summing to 1."""
+    try:
+        chances = {float(multiplier): float(chance) for multiplier, chance in json.loads(text).items()}
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return {}
+    is_sound = all(0 < multiplier < 100 and chance >= 0 for multiplier, chance in chances.items())
+    return chances if is_sound and len(chances) <= 100 and abs(sum(chances.values()) - 1) < 0.011 else {}
+
+
+_IS_A_VECTOR = pa.Check(
+    lambda texts: ~texts.isin([text for text in texts.dropna().unique() if not parse_probabilities(text)]),
+    error='must be like {"0.9": 0.5, "1.1": 0.5}, summing to 1',
+)
 
 LOGS = pa.DataFrameSchema(
     name="logs",
@@ -32,6 +49,9 @@ LOGS = pa.DataFrameSchema(
             nullable=True,
         ),
         "assignment_id": text("The draw that set the price.", nullable=True),
+        "assignment_probs": pa.Column(
+            "str", _IS_A_VECTOR, nullable=True, description="The draw's probability for every multiplier, as JSON."
+        ),
         "unit_cost": number("Cost per unit in that period.", NOT_NEGATIVE, nullable=True),
         "list_price": number("The list price in that period.", POSITIVE, nullable=True),
         "reference_price": number("The price that customers expected.", POSITIVE, nullable=True),

@@ -15,13 +15,25 @@ class RawFile:
 
 
 @dataclass(frozen=True)
+class Facts:
+    """How a table was read: what it takes to see, later, that two files do not belong together."""
+
+    headers: dict[str, str] = field(default_factory=dict)  # ours to its own
+    unused: list[str] = field(default_factory=list)
+    currency: str | None = None
+    first_day: int | None = None  # the number that start_date was taken to name
+    start_key: str | None = None  # the entry of start_dates that dated it
+    may_hold_data: bool = False  # though it was skipped
+
+
+@dataclass(frozen=True)
 class Source:
     """A file, or one sheet of it."""
 
     label: str
     kind: Kind
-    note: str = ""  # why it was skipped, or which of its columns are not used
-    columns: list[str] = field(default_factory=list)  # ours that it has
+    note: str = ""  # why it was skipped
+    facts: Facts = field(default_factory=Facts)
     data_lines: int = 0
     lines: pd.DataFrame | None = None  # line, problem, is_header
     values: pd.DataFrame | None = None  # the table's columns, a row for each of `lines`

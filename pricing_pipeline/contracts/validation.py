@@ -1,5 +1,8 @@
 """Bring a frame to a schema's columns and types, or say everything that is wrong with it."""
 
+import re
+import unicodedata
+
 import pandas as pd
 import pandera.pandas as pa
 from pandera.errors import SchemaErrors
@@ -30,6 +33,19 @@ def conform(frame: pd.DataFrame, schema: pa.DataFrameSchema) -> pd.DataFrame:
         raise InputError(_describe(errors.failure_cases, schema)) from None
 
 
+def conform_input(frame: pd.DataFrame, schema: pa.DataFrameSchema) -> pd.DataFrame:
+    """For a user's frame, whose column names match as a file's do: whatever their case and spacing."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"{schema.name} must be a pandas DataFrame, not a {type(frame).__name__}.")
+    ours = {name_key(name): name for name in schema.columns if name not in frame}
+    return conform(frame.rename(columns=lambda name: ours.get(name_key(str(name)), name)), schema)
+
+
+def name_key(name: str) -> str:
+    """What is left of a column's name without case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
 def empty(schema: pa.DataFrameSchema) -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(dtype=dtype_of(column)) for name, column in schema.columns.items()})
 
@@ -54,8 +70,8 @@ def _typed(frame: pd.DataFrame, name: str, schema: pa.DataFrameSchema) -> pd.Ser
             values = values.convert_dtypes()  # so that the id 7.0 is "7"
         return values.astype(dtype)
     except (ValueError, TypeError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"{schema.name}.{name} must hold {dtype} values: {cause}") from None
+        kind = "dates, as datetime64 or YYYY-MM-DD" if dtype.startswith("datetime") else f"{dtype} values"
+        raise InputError(f"{schema.name}.{name} must hold {kind}: {str(error).split('. ')[0]}.") from None
 
 
 def _describe(failures: pd.DataFrame, schema: pa.DataFrameSchema) -> str:

@@ -10,18 +10,17 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.arrays import Bools, Floats, group_any, group_sum, ratio
+from pricing_pipeline.demand.form import Form
 from pricing_pipeline.demand.glm import fit_glm
-from pricing_pipeline.demand.outcome import Outcome
+from pricing_pipeline.demand.outcome import CERTAIN, Outcome
 from pricing_pipeline.demand.sample import build_sample
-from pricing_pipeline.demand.structure import Form
 from pricing_pipeline.errors import NotIdentifiedError
 from pricing_pipeline.market.calendar import WEEKDAYS
-from pricing_pipeline.market.equation import PRICE_TERMS, next_reference
+from pricing_pipeline.market.equation import PRICE_TERMS, next_reference, price_effect
 from pricing_pipeline.market.panel import Panel
 
 RECENT_DAYS = 84
 ON_SALE_DAYS = 28  # a series with no row this late has been withdrawn
-_CERTAIN = 30.0  # the score of a series that always sells; its negative, of one that never does
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ def baseline_of(
     wanted = recent & (panel.randomised | ~group_any(panel.series, recent & panel.randomised)[panel.series])
     series = _standing(panel, sales, form)
     series["on_sale"] = group_any(panel.series, _in_last(panel, ON_SALE_DAYS)) & group_any(panel.series, wanted)
-    series["level"] = np.where(group_any(panel.series, wanted & (sales.units > 0)), _CERTAIN, -_CERTAIN)
+    series["level"] = np.where(group_any(panel.series, wanted & (sales.units > 0)), CERTAIN, -CERTAIN)
     series[["level_variance", *(f"mean_{name}" for name in (*PRICE_TERMS, "memory"))]] = 0.0
     try:
         sample = build_sample(panel, sales, wanted)
@@ -49,7 +48,7 @@ def baseline_of(
         return Baseline(series)
 
     prices = form.price_terms(sample)
-    offset = sum(by_product[name].to_numpy()[sample.product] * values for name, values in prices.items())
+    offset = price_effect({name: by_product[name].to_numpy()[sample.product] for name in prices}, prices)
     weekend = {name: values for name, values in sample.controls.items() if name == "weekend"}
     glm = fit_glm(sample.outcome, weekend, sample.effects, offset=offset)
     lift = glm.coefficients.get("weekend", 0.0)
@@ -72,10 +71,11 @@ def _in_last(panel: Panel, days: int) -> Bools:
 def _standing(panel: Panel, sales: Outcome, form: Form) -> pd.DataFrame:
     last = panel.last_row
     decay = form.memory ** (panel.n_periods - panel.period[last]).astype(float)
-    series = panel.catalogue.drop(columns="category").assign(
+    series = panel.catalogue.assign(
         series=np.arange(panel.n_series),
         list_price=panel.list_price[last],
         unit_cost=panel.unit_cost[last],
+        price=panel.price[last],
         reference=next_reference(form.anchor, decay, form.references(panel)[last], panel.price[last]),
     )
     series[[f"traffic_{name}" for name in WEEKDAYS]] = _traffic(panel, sales).T
@@ -98,8 +98,7 @@ def _traffic(panel: Panel, sales: Outcome) -> Floats:
     # A date missing from a weekday that is nearly always logged is a hole in the feed, not a closed shop.
     is_regular = 3 * logged.sum(axis=1, keepdims=True) >= 2 * falls_on.sum(axis=1, keepdims=True)
     from_each_period = np.where(is_regular, logged, falls_on)[:, ::-1].cumsum(axis=1)[:, ::-1]
-    launched = np.full(count, panel.n_periods - 1)
-    np.minimum.at(launched, panel.series, panel.period)
+    launched = panel.period[panel.first_row]
     days = from_each_period[:, np.maximum(launched - window[0], 0)].astype(float)
     is_open = logged.any(axis=1, keepdims=True) | ~falls_on.any(axis=1, keepdims=True)
     return np.where(days > 0, ratio(totals, days), usual * is_open)

@@ -15,8 +15,9 @@ from typing import Self
 import numpy as np
 from scipy.linalg import eigh
 from scipy.special import stdtrit
+from statsmodels.stats.sandwich_covariance import S_crosssection
 
-from pricing_pipeline.arrays import Floats, Ints, group_codes, group_count, group_sum
+from pricing_pipeline.arrays import Floats, Ints, group_codes, group_count
 
 FEWEST_CLUSTERS = 5
 
@@ -48,17 +49,15 @@ class Clusters:
 
 
 def clustered_square(scores: Floats, clusters: Ints) -> Floats:
-    totals = group_sum(clusters, scores)
-    count = totals.shape[1]
-    return totals @ totals.T * count / max(count - 1, 1)
+    count = group_count(clusters)
+    return S_crosssection(scores.T, clusters) * count / max(count - 1, 1)
 
 
-def sandwich(within: Floats, residual: Floats, variance: Floats, dispersion: float, clusters: Clusters) -> Floats:
-    """`within` is (terms, rows), with the intercepts partialled out."""
-    information = (within * variance) @ within.T
+def sandwich(scores: Floats, information: Floats, dispersion: float, clusters: Clusters) -> Floats:
+    """`scores` is (terms, rows)."""
     # Memory has no effect where the gap has none. The ridge makes its variance huge, not undefined.
-    information += np.diag(1e-10 * np.diag(information) + 1e-12)
-    meat = clusters.spread(within * residual, information)
+    information = information + np.diag(1e-10 * np.diag(information) + 1e-12)
+    meat = clusters.spread(scores, information)
     meat += _positive_part(dispersion * information - meat, information)
     bread = np.linalg.inv(information)
     return bread @ meat @ bread

@@ -1,82 +1,98 @@
 """From a panel to a fitted demand model."""
 
-from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
-from pricing_pipeline.arrays import Bools, Floats, group_any, group_first
+from pricing_pipeline.arrays import Floats
 from pricing_pipeline.demand.baseline import baseline_of
 from pricing_pipeline.demand.covariance import t_quantile
-from pricing_pipeline.demand.glm import Glm
+from pricing_pipeline.demand.evidence import evidence_sample
+from pricing_pipeline.demand.form import Form
 from pricing_pipeline.demand.options import ModelOptions
-from pricing_pipeline.demand.outcome import Outcome
-from pricing_pipeline.demand.result import DemandFit, Evidence, Model
-from pricing_pipeline.demand.sample import Sample, sales_of
-from pricing_pipeline.demand.shrinkage import Departures, product_departures
-from pricing_pipeline.demand.structure import Form, choose_form, choose_sample, has_supplied_reference
-from pricing_pipeline.errors import NotIdentifiedError
+from pricing_pipeline.demand.result import DemandFit, Evidence, MemorySource, Model
+from pricing_pipeline.demand.sample import Sample
+from pricing_pipeline.demand.shrinkage import NO_SPREAD, VARYING, Slopes
+from pricing_pipeline.demand.structure import choose_form
+from pricing_pipeline.demand.working import linearise
 from pricing_pipeline.market.equation import PRICE_TERMS
+from pricing_pipeline.market.gaps import lacks_zeros
 from pricing_pipeline.market.panel import Panel
+
+_FEWEST_PRODUCTS_TO_VARY = 3
+
+
+@dataclass(frozen=True)
+class Terms:
+    estimates: dict[str, float]  # the catalogue's averages
+    covariance: pd.DataFrame
+    products: pd.DataFrame
 
 
 def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
     sales, sample = evidence_sample(panel, options)
-    form, anchors = choose_form(sample, options)
-    glm, terms = form.fit(sample), form.terms(sample)
-    departures = None if options.pooled else product_departures(sample, glm, terms, always=options.pooled is False)
-
-    estimates = dict(glm.coefficients)
+    is_few = len(np.unique(sample.product)) < _FEWEST_PRODUCTS_TO_VARY
+    pooled = is_few if options.pooled is None else options.pooled
+    form, anchors = choose_form(sample, options, pooled)
     source = _memory_source(panel, form, options)
-    if source == "estimated":
-        terms["memory"] = form.memory_effect(sample, estimates)
-    covariance = pd.DataFrame(sample.covariance(glm, terms), index=list(terms), columns=list(terms))
-    std_errors = dict(zip(terms, np.sqrt(np.diag(covariance)), strict=True))
-    products = _product_table(sample, glm, departures, std_errors["long_run"])
-    if departures:
-        estimates |= {name: products[name].mean() for name in PRICE_TERMS if name in estimates}
-    if source != "unused":
-        estimates["memory"] = form.memory
+    terms = fit_terms(sample, form, pooled=pooled, memory_is_estimated=source == "estimated")
+    baseline = baseline_of(panel, sales, form, terms.estimates, terms.products)
 
-    baseline = baseline_of(panel, sales, form, glm.coefficients, products)
+    estimates = terms.estimates | ({} if source == "unused" else {"memory": form.memory})
+    std_errors = dict(zip(terms.covariance, np.sqrt(np.diag(terms.covariance)), strict=True))
     if "weekend" not in estimates and baseline.weekend_std_error is not None:
         estimates["weekend"], std_errors["weekend"] = baseline.weekend, baseline.weekend_std_error
     model = Model(
         family=sales.family,
         anchor=form.anchor,
         memory=form.memory,
-        memory_source=source,  # type: ignore[arg-type]
-        pooled=departures is None,
+        memory_source=source,
+        pooled=pooled,
         time_effects=sample.effects.dates is not None,
         evidence=evidence_of(sample),
+        lacks_zeros=lacks_zeros(panel),
         rows=len(sample.rows),
         degrees_of_freedom=sample.clusters.degrees_of_freedom,
         weekend=baseline.weekend,
         shared_level_variance=baseline.shared_level_variance,
+        lowest_multiplier=float(panel.multiplier[sample.rows].min()),
+        highest_multiplier=float(panel.multiplier[sample.rows].max()),
         next_date=pd.Timestamp(panel.calendar.date_of(np.array(panel.n_periods))),
         period_days=panel.calendar.period_days,
     )
+    pairs = terms.covariance.rename_axis(index="term", columns="other_term").stack()
     return DemandFit(
         model=model,
         parameters=parameter_table(estimates, std_errors, sample),
-        covariance=covariance.rename_axis(index="term", columns="other_term").stack().reset_index(name="covariance"),
+        covariance=pairs.reset_index(name="covariance"),
         anchors=anchors.assign(evidence=model.evidence),
-        products=products,
+        products=terms.products,
         series=baseline.series.assign(evidence=model.evidence),
     )
 
 
-def evidence_sample(panel: Panel, options: ModelOptions) -> tuple[Outcome, Sample]:
-    """The randomised rows alone where they can give a price effect; otherwise every row."""
-    if panel.randomised.any() and not panel.randomised.all():
-        with suppress(NotIdentifiedError):
-            return sample_of(panel, panel.randomised, options)
-    return sample_of(panel, np.ones_like(panel.randomised), options)
-
-
-def sample_of(panel: Panel, wanted: Bools, options: ModelOptions) -> tuple[Outcome, Sample]:
-    sales = sales_of(panel, wanted)
-    return sales, choose_sample(panel, sales, wanted, options)
+def fit_terms(sample: Sample, form: Form, *, pooled: bool, memory_is_estimated: bool) -> Terms:
+    """The plain GLM. Unless pooled, the price terms then come from the working model around it."""
+    glm, prices = form.fit(sample), form.price_terms(sample)
+    estimates = dict(glm.coefficients)
+    # To first order memory is one more term, and the others' errors then carry its uncertainty.
+    memory = {"memory": form.memory_effect(sample, estimates)} if memory_is_estimated else {}
+    names = [*prices, *memory, *sample.controls]
+    covariance = sample.covariance(glm, prices | memory | sample.controls)
+    by_product = np.tile([estimates[name] for name in prices], (len(sample.panel.products), 1))
+    own: Floats = np.zeros((len(by_product), len(prices), len(prices)))
+    if not pooled:
+        working = linearise(sample, glm, prices)
+        white = np.array([*map(working.whiten, (prices | memory).values())])
+        slopes = Slopes.of(working, white[: len(prices)], NO_SPREAD).with_best_spreads()
+        by_product, own = slopes.by_product, slopes.own_covariance()
+        estimates |= dict(zip(prices, by_product.mean(axis=0).tolist(), strict=True))
+        of_controls = covariance[len(white) :, len(white) :]
+        covariance = block_diag(Slopes.of(working, white, slopes.spreads).covariance_of_average(), of_controls)
+    products = _product_table(sample, by_product, own, covariance[0, 0])
+    return Terms(estimates, pd.DataFrame(covariance, index=names, columns=names), products)
 
 
 def evidence_of(sample: Sample) -> Evidence:
@@ -103,32 +119,26 @@ def parameter_table(estimates: dict[str, float], std_errors: dict[str, float], s
     )
 
 
-def _memory_source(panel: Panel, form: Form, options: ModelOptions) -> str:
+def _memory_source(panel: Panel, form: Form, options: ModelOptions) -> MemorySource:
     if form.anchor == "none":
         return "unused"
     if options.memory is not None:
         return "settings"
-    return "reference_price" if has_supplied_reference(panel) else "estimated"
+    return "reference_price" if panel.has_supplied_reference else "estimated"
 
 
-def _product_table(sample: Sample, glm: Glm, departures: Departures | None, shared_error: float) -> pd.DataFrame:
-    panel = sample.panel
-    ids = panel.catalogue["product_id"].iloc[group_first(panel.product_of_series)]
-    slopes: Floats = np.tile([glm.coefficients.get(name, 0.0) for name in PRICE_TERMS], (len(ids), 1))
-    own = np.zeros((len(ids), 2, 2))
-    if departures:
-        size = departures.mean.shape[1]
-        slopes[:, :size] += departures.mean
-        own[:, :size, :size] = departures.covariance
+def _product_table(sample: Sample, slopes: Floats, own: Floats, shared_variance: float) -> pd.DataFrame:
+    slopes = np.pad(slopes, [(0, 0), (0, len(PRICE_TERMS) - slopes.shape[1])])
+    own = np.pad(own, [(0, 0), (0, VARYING), (0, VARYING)])
     return pd.DataFrame(
         {
-            "product_id": ids.array,
+            "product_id": sample.panel.products["product_id"],
             **dict(zip(PRICE_TERMS, slopes.T, strict=True)),
-            "long_run_std_error": np.sqrt(own[:, 0, 0] + shared_error**2),
+            "long_run_std_error": np.sqrt(own[:, 0, 0] + shared_variance),
             "own_long_run_variance": own[:, 0, 0],
             "own_short_run_variance": own[:, 1, 1],
             "own_covariance": own[:, 0, 1],
-            "in_fit": group_any(sample.product, np.ones(len(sample.rows), bool), len(ids)),
+            "in_fit": np.bincount(sample.product, minlength=len(slopes)) > 0,
             "evidence": evidence_of(sample),
         }
     )

@@ -46,14 +46,11 @@ def fit_glm(
     effects: Effects,
     *,
     offset: Floats | float = 0.0,
-    start: Glm | None = None,
     tolerance: float = EXACT,
 ) -> Glm:
-    """`start` is a fit to the same rows whose terms are among these."""
     columns = stack(terms, len(outcome.units))
-    score = start.score if start else _first_score(outcome, effects, offset)
-    coefficients = np.array([start.coefficients.get(name, 0.0) if start else 0.0 for name in terms])
-    misfit = start.misfit if start else outcome.misfit(score)
+    score, coefficients = _first_score(outcome, effects, offset), np.zeros(len(terms))
+    misfit = outcome.misfit(score)
     for _ in range(_MAX_STEPS):
         mean, variance = outcome.mean_and_variance(score)
         residual, weight = outcome.units - mean, np.maximum(variance, 1e-300)

@@ -9,6 +9,8 @@ from scipy.special import xlogy
 from pricing_pipeline.arrays import Bools, Floats, Ints, group_any, group_sum, ratio
 from pricing_pipeline.market.equation import Family, rate
 
+CERTAIN = 30.0  # the score of a row that always sells; its negative, of one that never does
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -18,6 +20,10 @@ class Outcome:
 
     def take(self, rows: Ints | Bools) -> Self:
         return replace(self, units=self.units[rows], exposure=self.exposure[rows])
+
+    def weighted(self, weight: Floats) -> Self:
+        """For a fit that learns little from some rows, yet still gives them a score."""
+        return replace(self, units=self.units * weight, exposure=self.exposure * weight)
 
     def mean_and_variance(self, score: Floats) -> tuple[Floats, Floats]:
         chance = rate(self.family, score)

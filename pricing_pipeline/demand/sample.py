@@ -75,7 +75,7 @@ class Sample:
 
     def covariance(self, glm: Glm, terms: dict[str, Floats]) -> Floats:
         within = self.effects.partial_out(stack(terms, len(self.rows)), glm.variance)
-        return sandwich(within, glm.residual, glm.variance, glm.dispersion(), self.clusters)
+        return sandwich(within * glm.residual, (within * glm.variance) @ within.T, glm.dispersion(), self.clusters)
 
     def dispersion(self, glm: Glm) -> float:
         """How much noisier than the likelihood allows the rows are, or a product's weeks if more."""

@@ -1,100 +1,143 @@
-"""Each product's own slopes, shrunk toward its category's and the catalogue's.
+"""Each product's own slopes, shrunk toward its category's, and those toward the catalogue's.
 
-Around the pooled fit, a product's log-likelihood in its departure d from the pooled slopes is
-g'd - d'Hd/2. With d ~ N(centre, S), integrating d out leaves the same form in the centre:
+In the working model a product's log-likelihood in its slopes b is g'b - b'Hb / 2. Let its
+long-run and short-run slopes vary around a centre with variances S. Integrating them out leaves
+the same form in the centre. With C = (S^-1 + H)^-1 on the terms that vary, and zero elsewhere:
 
-    K = (I + HS)^-1      g -> Kg      H -> KH      evidence gained: (g'SKg - log det(I + HS)) / 2
+    g -> g - HCg      H -> H - HCH      evidence gained: (g'Cg - log det(I + HS)) / 2
 
 So products are summed into categories, and categories into the catalogue, by one step used twice.
-The spreads S maximise the evidence, and the posterior mean of d is centre + SK(g - H centre).
+On the way down, the posterior mean of b is centre + C(g - H centre).
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import minimize
 
-from pricing_pipeline.arrays import Floats, Ints, group_count, group_first, group_sum, ratio
-from pricing_pipeline.demand.glm import Glm, stack
-from pricing_pipeline.demand.sample import Sample
+from pricing_pipeline.arrays import Floats, Ints, group_count, group_sum
+from pricing_pipeline.demand.covariance import sandwich
+from pricing_pipeline.demand.working import Working
 
-VARYING_TERMS = ("long_run", "short_run")
-_EVIDENCE_TO_VARY = 1.5  # a likelihood ratio that chance reaches about one time in ten
-
-
-@dataclass(frozen=True)
-class Departures:
-    mean: Floats  # (products, terms)
-    covariance: Floats  # (products, terms, terms)
+VARYING = 2  # the first terms: long_run, and short_run if there is one
+NO_SPREAD = np.zeros((2, VARYING))
+_LARGEST_SPREAD = 5.0
 
 
 @dataclass(frozen=True)
-class _Quadratics:
+class _Level:
+    """Groups, with the variances of their slopes around those of their parents."""
+
     gradient: Floats  # (groups, terms, 1)
     hessian: Floats  # (groups, terms, terms)
+    variance: Floats  # (varying terms,)
+    parent: Ints
 
-    def discount(self, spread: Floats) -> Floats:
-        return np.linalg.inv(np.eye(len(spread)) + self.hessian * spread)
+    @cached_property
+    def _discount(self) -> Floats:
+        size = len(self.variance)
+        return np.eye(size) + self.hessian[:, :size, :size] * self.variance
 
-    def lift(self, spread: Floats, parent: Ints) -> tuple["_Quadratics", float]:
-        """The parents' quadratics, and the evidence gained."""
-        discount = self.discount(spread)
-        gradient = discount @ self.gradient
-        gained = np.sum(self.gradient * spread[:, None] * gradient) + np.linalg.slogdet(discount)[1].sum()
-        return _Quadratics(_sum(parent, gradient), _sum(parent, discount @ self.hessian)), float(gained) / 2
+    @cached_property
+    def covariance(self) -> Floats:
+        size, covariance = len(self.variance), np.zeros_like(self.hessian)
+        covariance[:, :size, :size] = self.variance[:, None] * np.linalg.inv(self._discount)
+        return covariance
 
-    def posterior(self, spread: Floats, centre: Floats, centre_covariance: Floats) -> tuple[Floats, Floats]:
-        discount = self.discount(spread)
-        covariance = spread[:, None] * discount
-        inherited = discount.mT @ centre_covariance @ discount
-        return centre + covariance @ (self.gradient - self.hessian @ centre), covariance + inherited
+    @cached_property
+    def inherits(self) -> Floats:
+        """How a group's posterior mean moves with its parent's."""
+        return np.eye(self.hessian.shape[1]) - self.covariance @ self.hessian
 
+    def lifted(self) -> tuple[Floats, Floats]:
+        return _sum(self.parent, self.inherits.mT @ self.gradient), _sum(self.parent, self.hessian @ self.inherits)
 
-def product_departures(sample: Sample, glm: Glm, terms: dict[str, Floats], *, always: bool) -> Departures | None:
-    """None where products do not differ by more than chance, unless `always`."""
-    panel = sample.panel
-    categories = panel.catalogue["category"].iloc[group_first(panel.product_of_series)]
-    category = pd.factorize(categories, use_na_sentinel=False)[0]
-    varying = {name: terms[name] for name in VARYING_TERMS if name in terms}
-    products = _product_quadratics(sample, glm, varying, len(category))
-    size, top = len(varying), np.zeros(group_count(category), np.intp)
+    def gain(self) -> float:
+        explained = np.sum(self.gradient * (self.covariance @ self.gradient))
+        return float(explained - np.linalg.slogdet(self._discount)[1].sum()) / 2
 
-    def climb(spreads: Floats) -> tuple[_Quadratics, Floats, float]:
-        groups, within = products.lift(spreads[:size], category)
-        whole, between = groups.lift(spreads[size:], top)
-        centre = np.linalg.solve(whole.hessian, whole.gradient)
-        at_centre = np.sum(whole.gradient * centre) - np.linalg.slogdet(whole.hessian)[1].sum()
-        return groups, centre, within + between + float(at_centre) / 2
-
-    # One category says nothing about how categories differ.
-    bounds = [(0.0, 25.0)] * size + [(0.0, 25.0 if len(top) > 1 else 0.0)] * size
-    start = np.minimum(0.1, [high for _, high in bounds])
-    best = minimize(lambda spreads: -climb(spreads)[2], start, bounds=bounds, options={"ftol": 1e-7})
-    if not always and -best.fun - climb(np.zeros(2 * size))[2] < _EVIDENCE_TO_VARY:
-        return None
-    groups, centre, _ = climb(best.x)
-    group_mean, group_covariance = groups.posterior(best.x[size:], centre, np.zeros((size, size)))
-    mean, covariance = products.posterior(best.x[:size], group_mean[category], group_covariance[category])
-    return Departures(mean[..., 0], covariance)
+    def mean(self, of_parents: Floats) -> Floats:
+        return self.inherits @ of_parents[self.parent] + self.covariance @ self.gradient
 
 
-def _product_quadratics(sample: Sample, glm: Glm, terms: dict[str, Floats], products: int) -> _Quadratics:
-    within = sample.effects.partial_out(stack(terms, len(sample.rows)), glm.variance)
-    gradient = group_sum(sample.product, within * glm.residual, products).T[..., None]
-    rows = [group_sum(sample.product, within * column * glm.variance, products) for column in within]
-    hessian = np.moveaxis(np.array(rows), -1, 0)
+@dataclass(frozen=True)
+class Slopes:
+    working: Working
+    white: Floats  # (terms, rows)
+    sums: tuple[Floats, Floats]
+    spreads: Floats  # (2, VARYING): standard deviations within categories, then between them
 
-    # Noise is what is left once each product has slopes of its own; before, it includes their spread.
-    own = (np.linalg.pinv(hessian, rtol=1e-8, hermitian=True) @ gradient)[..., 0]
-    left = glm.residual - glm.variance * np.sum(within * own[sample.product].T, axis=0)
-    weeks = sample.product_week
-    free = group_count(weeks) - len(np.unique(sample.product)) * (1 + len(terms))
-    noise = sample.dispersion(glm)
-    if free >= 10:
-        pearson = ratio(group_sum(weeks, left) ** 2, group_sum(weeks, glm.variance)).sum()
-        noise = max(1.0, pearson / free)
-    return _Quadratics(gradient / noise, hessian / noise)
+    @classmethod
+    def of(cls, working: Working, white: Floats, spreads: Floats) -> Self:
+        return cls(working, white, working.product_sums(white), spreads)
+
+    def with_best_spreads(self) -> "Slopes":
+        """By restricted likelihood. A weak prior keeps products' spread off zero, which no data can show."""
+        size = min(VARYING, len(self.white))
+        has_categories = group_count(self.working.sample.panel.category_of_product) > 1
+
+        def tried(logs: Floats) -> "Slopes":
+            spreads = NO_SPREAD.copy()
+            spreads[: 1 + has_categories, :size] = np.exp(logs).reshape(-1, size)
+            return Slopes(self.working, self.white, self.sums, spreads)
+
+        def loss(logs: Floats) -> float:
+            slopes = tried(logs)
+            prior = np.sum(logs[:size] - np.exp(logs[:size])) + np.sum(0.1 * logs[size:] - np.exp(logs[size:]))
+            return float(np.linalg.slogdet(slopes._top[1])[1] / 2 - slopes.evidence - prior)
+
+        start = np.full(size * (1 + has_categories), np.log(0.5))
+        at_start, bounds = loss(start), [(np.log(0.01), np.log(_LARGEST_SPREAD))] * len(start)
+        best = minimize(lambda logs: loss(logs) - at_start, start, bounds=bounds, options={"ftol": 1e-4, "eps": 1e-5})
+        return tried(best.x)
+
+    @property
+    def evidence(self) -> float:
+        """The log-likelihood, with products' departures integrated out."""
+        return sum(level.gain() for level in self._levels) + float(np.sum(self._top[0] * self._centre)) / 2
+
+    @cached_property
+    def by_product(self) -> Floats:
+        """(products, terms)"""
+        products, categories = self._levels
+        return products.mean(categories.mean(self._centre))[..., 0]
+
+    def own_covariance(self) -> Floats:
+        """(products, terms, terms): what would stay uncertain if the catalogue's centre were known."""
+        products, categories = self._levels
+        return products.covariance + products.inherits @ categories.covariance[products.parent] @ products.inherits.mT
+
+    def covariance_of_average(self) -> Floats:
+        """Of the mean of these products' slopes."""
+        sample, (products, categories) = self.working.sample, self._levels
+        residual = self.working.response - np.sum(self.white * self.by_product[sample.product].T, axis=0)
+        of_centre = sandwich(self.white * residual, self._top[1], 1.0, sample.clusters)
+        count = len(products.parent)
+        on_category = _sum(products.parent, products.inherits) / count
+        on_centre = np.sum(on_category @ categories.inherits, axis=0)
+        return (
+            products.covariance.sum(axis=0) / count**2
+            + np.sum(on_category @ categories.covariance @ on_category.mT, axis=0)
+            + on_centre @ of_centre @ on_centre.T
+        )
+
+    @cached_property
+    def _levels(self) -> tuple[_Level, _Level]:
+        category = self.working.sample.panel.category_of_product
+        within, between = self.spreads[:, : len(self.white)] ** 2
+        products = _Level(self.sums[0][..., None], self.sums[1], within, category)
+        return products, _Level(*products.lifted(), between, np.zeros(group_count(category), np.intp))
+
+    @cached_property
+    def _top(self) -> tuple[Floats, Floats]:
+        gradient, hessian = self._levels[1].lifted()
+        return gradient, hessian[0] + np.diag(1e-10 * np.diag(hessian[0]) + 1e-12)
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return np.linalg.solve(self._top[1], self._top[0])
 
 
 def _sum(parent: Ints, blocks: Floats) -> Floats:

@@ -27,16 +27,18 @@ class Recipe:
     hold_days: int = 7
     first_day: str = "2025-01-06"
     sessions: float = 80.0
-    anchor: str = "average"
+    anchor: str = "average"  # or two_weeks, which is none of the model's: the mean of the last 14 prices
     memory: float = 0.9
     long_run: float = -1.6
     short_run: float = -2.5
     loss_extra: float = -2.0  # applies only with the loss_averse anchor
     slope_spread: float = 0.35
+    short_run_spread: float | None = None  # None is the same as slope_spread
     weekend: float = 0.15
     marketing_push: float = 0.49
     weekly_product_shock: float = 0.0
     daily_sitewide_shock: float = 0.0
+    uneven_draws: bool = False  # probabilities that differ by product and hold, as a bandit's do
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class SimulatedShop:
     logs: pd.DataFrame
     products: pd.DataFrame
     answer_key: pd.DataFrame
+    shocks: Floats  # (days, products), on the score
 
 
 def generate_shop(seed: int = 0, recipe: Recipe = Recipe()) -> SimulatedShop:
@@ -56,9 +59,15 @@ def generate_shop(seed: int = 0, recipe: Recipe = Recipe()) -> SimulatedShop:
     on_sale = ~in_experiment & (day // 7 % 5 == 3)[:, None]
 
     hold = np.maximum(day - recipe.history_days, 0) // recipe.hold_days
-    rung = random.choice(len(LADDER), size=(hold[-1] + 1, count), p=DRAW_PROBABILITIES)[hold]
+    chances = np.tile(DRAW_PROBABILITIES, (hold[-1] + 1, count, 1))
+    if recipe.uneven_draws:
+        chances = 0.02 + 0.86 * random.dirichlet(np.ones(len(LADDER)), chances.shape[:2])
+    rung = np.sum(random.random((*chances.shape[:2], 1)) >= chances.cumsum(axis=2)[..., :-1], axis=2)
+    rung, chance = rung[hold], np.take_along_axis(chances, rung[..., None], axis=2)[hold, :, 0]
     price = np.round(list_price * np.where(in_experiment, LADDER[rung], np.where(on_sale, 0.85, 1.0)), 2)
-    gap = np.log(price / _references(price, list_price, recipe))
+    gap = np.log(price / references_of(price, list_price, recipe))
+    shocks = random.normal(0, recipe.weekly_product_shock, (len(day) // 7 + 1, count))[day // 7]
+    shocks += random.normal(0, recipe.daily_sitewide_shock, (len(day), 1))
     score = (
         key["intercept"].to_numpy()
         + key["long_run"].to_numpy() * np.log(price / list_price)
@@ -66,8 +75,7 @@ def generate_shop(seed: int = 0, recipe: Recipe = Recipe()) -> SimulatedShop:
         + key["loss_extra"].to_numpy() * np.maximum(gap, 0)
         + recipe.weekend * (dates.day_of_week >= 5)[:, None]
         + recipe.marketing_push * on_sale
-        + random.normal(0, recipe.weekly_product_shock, (len(day) // 7 + 1, count))[day // 7]
-        + random.normal(0, recipe.daily_sitewide_shock, (len(day), 1))
+        + shocks
     )
     sessions = random.poisson(key["sessions"].to_numpy(), price.shape)
     logs = pd.DataFrame(
@@ -77,11 +85,11 @@ def generate_shop(seed: int = 0, recipe: Recipe = Recipe()) -> SimulatedShop:
             "price": price.ravel(),
             "sessions": sessions.ravel(),
             "units": random.binomial(sessions, expit(score)).ravel(),
-            "assignment_prob": np.where(in_experiment, DRAW_PROBABILITIES[rung], np.nan).ravel(),
+            "assignment_prob": np.where(in_experiment, chance, np.nan).ravel(),
         }
     )
     draw = logs["product_id"] + "-" + pd.Series(hold + 1).astype("str").array.repeat(count)
-    return SimulatedShop(logs.assign(assignment_id=draw.where(logs["assignment_prob"] < 1)), products, key)
+    return SimulatedShop(logs.assign(assignment_id=draw.where(logs["assignment_prob"] < 1)), products, key, shocks)
 
 
 def _catalogue(random: np.random.Generator, recipe: Recipe) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -107,12 +115,13 @@ def _catalogue(random: np.random.Generator, recipe: Recipe) -> tuple[pd.DataFram
             "category": _CATEGORIES[np.arange(count) % len(_CATEGORIES)],
         }
     )
+    short_run_spread = recipe.slope_spread if recipe.short_run_spread is None else recipe.short_run_spread
     key = pd.DataFrame(
         {
             "product_id": ids,
             "intercept": -1.68 + 1.05 * quality,
             "long_run": recipe.long_run + recipe.slope_spread * spread(),
-            "short_run": (recipe.short_run + recipe.slope_spread * spread()) * (recipe.anchor != "none"),
+            "short_run": (recipe.short_run + short_run_spread * spread()) * (recipe.anchor != "none"),
             "loss_extra": recipe.loss_extra * (recipe.anchor == "loss_averse"),
             "memory": recipe.memory,
             "weekend": recipe.weekend,
@@ -122,10 +131,12 @@ def _catalogue(random: np.random.Generator, recipe: Recipe) -> tuple[pd.DataFram
     return products, key
 
 
-def _references(price: Floats, list_price: Floats, recipe: Recipe) -> Floats:
+def references_of(price: Floats, list_price: Floats, recipe: Recipe) -> Floats:
     reference = np.tile(list_price, (len(price), 1))
     for day in range(1, len(price)):
         reference[day] = recipe.memory * reference[day - 1] + (1 - recipe.memory) * price[day - 1]
         if recipe.anchor == "lowest":
             reference[day] = np.minimum(reference[day], price[day - 1])
+        if recipe.anchor == "two_weeks":
+            reference[day] = price[max(day - 14, 0) : day].mean(axis=0)
     return reference

@@ -8,7 +8,9 @@ With weights w = target_prob / logged_prob over n rows:
 Influences are summed within a draw before squaring, because its rows share one weight.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,32 +19,50 @@ import pandas as pd
 from pricing_pipeline.arrays import Floats, Ints, group_sum
 from pricing_pipeline.demand.covariance import t_quantile
 
-ESTIMATORS = ("ips", "snips")
 FEWEST_EFFECTIVE_DRAWS = 20
 _LARGEST_WEIGHT_SHARE = 0.15
 _WEIGHT_DRIFT_Z = 4.0
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """A reach is half the width of a 95% interval."""
+
+    estimator: str
+    value: float = np.nan
+    reach: float = np.nan
+    difference_reach: float = np.nan
+    reason: str | None = None  # why it is unreliable, or with no value unsupported
+
+
+@dataclass(frozen=True)
 class Weights:
     of_row: Floats
     draws: Ints | None  # None where each row is its own draw
-    of_draw: Floats
 
     @classmethod
     def of(cls, logged_prob: Floats, target_prob: Floats, draws: Ints | None) -> Self:
-        weights = target_prob / logged_prob
-        return cls(weights, draws, weights if draws is None else group_sum(draws, weights))
+        return cls(target_prob / logged_prob, draws)
 
-    @property
+    @cached_property
+    def of_draw(self) -> Floats:
+        return self._by_draw(self.of_row)
+
+    @cached_property
     def effective_draws(self) -> float:
         """Kish's effective sample size."""
         return float(self.of_draw.sum() ** 2 / (self.of_draw @ self.of_draw)) if self.of_draw.any() else 0.0
 
+    @cached_property
+    def quantile(self) -> float:
+        """NaN with one matching draw, which has no spread to measure."""
+        return t_quantile(max(self.effective_draws - 1, 1)) if np.count_nonzero(self.of_draw) > 1 else np.nan
+
     def std_error(self, influence: Floats) -> float:
-        totals = influence if self.draws is None else group_sum(self.draws, influence)
+        totals = self._by_draw(influence)
         return float(np.sqrt(totals @ totals * len(totals) / max(len(totals) - 1, 1)))
 
+    @cached_property
     def doubt(self) -> str | None:
         """Why estimates with these weights are unreliable, if they are."""
         if self.effective_draws < FEWEST_EFFECTIVE_DRAWS:
@@ -51,46 +71,84 @@ class Weights:
         if share > _LARGEST_WEIGHT_SHARE:
             return f"One draw carries {share:.0%} of the weight."
         mean = self.of_row.mean()
-        noise = self.std_error((self.of_row - mean) / len(self.of_row))
-        if abs(mean - 1) > max(_WEIGHT_DRIFT_Z * noise, 0.1):
+        if abs(mean - 1) > 0.1 and abs(mean - 1) > _WEIGHT_DRIFT_Z * self.std_error(self.of_row - mean) / len(
+            self.of_row
+        ):
             return (
                 f"The weights average {mean:.2f}, not 1: the logged probabilities are wrong, or some "
                 "of the policy's choices could not be drawn."
             )
         return None
 
+    def unseen_error(self, reward: Floats) -> float:
+        """The standard error if any draw's weight could have met any draw's reward.
 
-def importance_estimates(reward: Floats, weights: Weights) -> pd.DataFrame:
+        Under uneven probabilities the largest weights seldom meet the largest rewards in one log,
+        whose own spread then understates the noise.
+        """
+        drawn = self.of_row[self.of_row > 0]
+        if np.ptp(drawn) <= 0.05 * drawn.min():
+            return 0.0
+        weight, totals = self.of_draw / self._by_draw(np.ones_like(reward)), self._by_draw(reward)
+        return float(np.sqrt(np.var(weight) * (totals @ totals))) / len(reward)
+
+    def _by_draw(self, values: Floats) -> Floats:
+        return values if self.draws is None else group_sum(self.draws, values)
+
+
+def importance_estimates(reward: Floats, weights: Weights, *, cautious: bool = False) -> list[Estimate]:
+    """`cautious` suits a shop, where a few products earn most of the reward."""
     if not weights.of_draw.any():
-        return unsupported("The log never shows a choice that the policy would make.")
+        return [
+            Estimate(name, reason="The log never shows a choice that the policy would make.")
+            for name in ("ips", "snips")
+        ]
     weight, rows = weights.of_row, len(reward)
-    weighted = weight * reward
-    ips, snips = weighted.mean(), weighted.sum() / weight.sum()
-    influences = ((weighted - ips) / rows, (weighted - weight * snips) / weight.sum())
-    std_error = np.array([weights.std_error(influence) for influence in influences])
-    doubt = weights.doubt()
-    if not weighted.any():
-        doubt = doubt or "No matching row earned anything, so the interval has no width."
-    # One matching draw has no spread to measure.
-    reach = t_quantile(max(weights.effective_draws - 1, 1)) if np.count_nonzero(weights.of_draw) > 1 else np.nan
-    estimate = np.array([ips, snips])
-    return _table(estimate, reach * std_error, weights.effective_draws, "unreliable" if doubt else "ok", doubt)
-
-
-def unsupported(reason: str) -> pd.DataFrame:
-    nothing = np.full(len(ESTIMATORS), np.nan)
-    return _table(nothing, nothing, 0.0, "unsupported", reason)
-
-
-def _table(estimate: Floats, reach: Floats, effective: float, status: str, reason: str | None) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "estimator": ESTIMATORS,
-            "estimate": estimate,
-            "ci_low": estimate - reach,
-            "ci_high": estimate + reach,
-            "effective_sample_size": effective,
-            "status": status,
-            "reason": pd.array([reason] * len(estimate), dtype="str"),
-        }
+    weighted, of_logged = weight * reward, (reward - reward.mean()) / rows
+    doubt = weights.doubt or (
+        None if weighted.any() else "No matching row earned anything, so the interval has no width."
     )
+
+    def estimate(name: str, value: float, influence: Floats) -> Estimate:
+        floor = weights.unseen_error(reward - value * (name == "snips")) if cautious else 0.0
+        errors = (max(weights.std_error(each), floor) for each in (influence, influence - of_logged))
+        of_value, of_difference = (weights.quantile * error for error in errors)
+        return Estimate(name, value, of_value, of_difference, doubt)
+
+    ips, snips = weighted.mean(), weighted.sum() / weight.sum()
+    return [
+        estimate("ips", ips, (weighted - ips) / rows),
+        estimate("snips", snips, (weighted - weight * snips) / weight.sum()),
+    ]
+
+
+def estimates_table(estimates: Iterable[Estimate], weights: Weights | None, logged: float) -> pd.DataFrame:
+    rows = []
+    for each in estimates:
+        difference, percent = each.value - logged, 100 / logged if logged > 0 else np.nan
+        ends = difference - each.difference_reach, difference + each.difference_reach
+        rows.append(
+            {
+                "estimator": each.estimator,
+                "estimate": each.value,
+                "ci_low": each.value - each.reach,
+                "ci_high": each.value + each.reach,
+                "effective_sample_size": weights.effective_draws if weights else 0.0,
+                "status": "unsupported" if np.isnan(each.value) else "unreliable" if each.reason else "ok",
+                "reason": each.reason,
+                "horizon": "sustained" if each.estimator == "sustained" else "one_step",
+                "largest_weight": weights.of_row.max() if weights else np.nan,
+                "logged_value": logged,
+                **dict(
+                    zip(("difference", "difference_ci_low", "difference_ci_high"), (difference, *ends), strict=True)
+                ),
+                **dict(
+                    zip(
+                        ("percent", "percent_ci_low", "percent_ci_high"),
+                        percent * np.array([difference, *ends]),
+                        strict=True,
+                    )
+                ),
+            }
+        )
+    return pd.DataFrame(rows).astype({"reason": "str"})

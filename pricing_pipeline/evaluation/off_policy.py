@@ -1,97 +1,117 @@
 """What policies would have earned on the randomised rows of a shop's logs."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Bools, Floats, Ints
-from pricing_pipeline.errors import InputError, counted, did_you_mean, some_of
-from pricing_pipeline.evaluation.importance import Weights, importance_estimates, unsupported
+from pricing_pipeline.arrays import Floats, Ints
+from pricing_pipeline.demand.form import STATIC, Form
+from pricing_pipeline.demand.result import DemandFit
+from pricing_pipeline.errors import counted, some_of
+from pricing_pipeline.evaluation.counterfactual import Choices, Opening, choices_of, opening_of
+from pricing_pipeline.evaluation.importance import Estimate, Weights, estimates_table, importance_estimates
+from pricing_pipeline.evaluation.model_assisted import ModelOnRows
+from pricing_pipeline.evaluation.rewards import Reward, products_of, rows_with_reward, unit_worth
 from pricing_pipeline.market.draws import draws_of
-from pricing_pipeline.market.ladder import charges, shelf_price, within_limits
+from pricing_pipeline.market.gaps import ZEROS_ABSENT
+from pricing_pipeline.market.ladder import charges
 from pricing_pipeline.market.panel import Panel
-from pricing_pipeline.policies.protocol import Policy, State
+from pricing_pipeline.market.support import could_draw
+from pricing_pipeline.policies.paths import RUNS
+from pricing_pipeline.policies.protocol import Policy, learns
 
-Reward = Literal["margin", "margin_per_session", "conversion", "revenue"]
-
-
-def estimate_policies(panel: Panel, policies: Sequence[Policy], reward: Reward) -> pd.DataFrame:
-    rows = np.flatnonzero(panel.randomised & panel.trusted & _is_defined(panel, reward))
-    earned, draws = _rewards(panel, rows, reward), draws_of(panel, rows)
-    tables = [_estimate(panel, rows, earned, draws, policy).assign(policy=policy.name) for policy in policies]
-    table = pd.concat(tables, ignore_index=True).assign(
-        reward=reward, logged_value=earned.mean() if len(rows) else np.nan, horizon="one_step"
-    )
-    return table[["policy", *table.columns.drop("policy")]]
+ESTIMATORS = ("ips", "snips", "direct", "doubly_robust", "sustained")
 
 
-def _estimate(panel: Panel, rows: Ints, earned: Floats, draws: Ints, policy: Policy) -> pd.DataFrame:
-    if not len(rows):
-        return unsupported("No price was randomised: no row has an assignment_prob below 1.")
-    multipliers, probabilities = _choices(panel, rows, policy)
-    list_price = panel.list_price[rows]
-    matches = charges(panel.multiplier[rows], multipliers, list_price)
-    needed = probabilities > 0
+def estimate_policies(
+    panel: Panel, fit: DemandFit | None, policies: Sequence[Policy], reward: Reward, in_sample: Sequence[str] = ()
+) -> pd.DataFrame:
+    """`in_sample` names the policies that were learned from these same logs."""
+    log = _Log(panel, fit, rows_with_reward(panel, reward), reward)
+    tables = {policy.name: log.estimate(policy) for policy in policies}
+    table = pd.concat(tables, names=["policy"]).reset_index("policy").reset_index(drop=True)
+    anchor = pd.Series(fit.anchor if fit else None, table.index, "str").where(table["estimator"].isin(ESTIMATORS[2:]))
+    return table.assign(reward=reward, anchor=anchor, in_sample=table["policy"].isin(in_sample))
 
-    limits = (panel.catalogue[name].to_numpy(float)[panel.series[rows]] for name in ("min_price", "max_price"))
-    is_open = _drawn_anywhere(panel, rows, multipliers) & within_limits(shelf_price(list_price, multipliers), *limits)
-    closed = needed & ~is_open & ~matches
-    if closed.any():
-        products = panel.catalogue["product_id"].iloc[np.unique(panel.series[rows][closed.any(axis=0)])].unique()
-        prices = some_of(f"{multiplier:.2f}" for multiplier in np.unique(multipliers[closed].round(2)))
-        return unsupported(
-            f"The experiment could not draw {prices} of list price for "
-            f"{counted(len(products), 'product')} ({some_of(products)})."
+
+@dataclass(frozen=True)
+class _Log:
+    panel: Panel
+    fit: DemandFit | None
+    rows: Ints
+    reward: Reward
+
+    def estimate(self, policy: Policy) -> pd.DataFrame:
+        if not len(self.rows):
+            return self._refusal("No price was randomised: no row has an assignment_prob below 1.")
+        if learns(policy):
+            return self._refusal("The policy learns from its own sales, and the logs have only the logged policy's.")
+        one_step, first_path = self._choices(policy, None), self._choices(policy, 0)
+        is_same = np.array_equal(one_step.multipliers, first_path.multipliers)
+        if reason := self._lack_of_support(one_step) or (not is_same and self._lack_of_support(first_path)):
+            return self._refusal(reason)
+
+        panel, rows = self.panel, self.rows
+        target = np.sum(
+            one_step.probabilities * charges(panel.multiplier[rows], one_step.multipliers, panel.list_price[rows]),
+            axis=0,
         )
-    target = np.sum(probabilities * matches, axis=0)
-    return importance_estimates(earned, Weights.of(panel.probability[rows], target, draws))
+        weights = Weights.of(panel.probability[rows], target, self._draws)
+        estimates, correction = importance_estimates(self._earned, weights, cautious=True), Estimate("correction")
+        if self._model is None:
+            estimates += [Estimate(name, reason="The logs give no demand model.") for name in ESTIMATORS[2:]]
+        else:
+            paths = [
+                first_path,
+                *(self._choices(policy, seed) for seed in range(1, RUNS if len(one_step.multipliers) > 1 else 1)),
+            ]
+            assisted, correction = self._model.estimates(one_step, paths, weights)
+            estimates += assisted
+        if self.fit and self.fit.model.lacks_zeros:
+            estimates = [replace(each, reason=ZEROS_ABSENT) for each in estimates]
+        table = estimates_table(estimates, weights, float(self._earned.mean()))
+        return table.assign(logs_less_model=correction.value, logs_less_model_reach=correction.reach)
 
+    def _refusal(self, reason: str) -> pd.DataFrame:
+        logged = float(self._earned.mean()) if len(self.rows) else np.nan
+        table = estimates_table([Estimate(name, reason=reason) for name in ESTIMATORS], None, logged)
+        return table.assign(logs_less_model=np.nan, logs_less_model_reach=np.nan)
 
-def _choices(panel: Panel, rows: Ints, policy: Policy) -> tuple[Floats, Floats]:
-    """(rungs, rows) multipliers and probabilities."""
-    list_price = panel.list_price[panel.last_row]
-    periods, starts = np.unique(panel.period[rows], return_index=True)
-    multipliers, probabilities = [], []
-    for period, in_period in zip(periods, np.split(rows, starts[1:]), strict=True):
-        series = panel.series[in_period]
-        list_price[series] = panel.list_price[in_period]
-        choice = policy.choose(State(int(period - periods[0]), list_price, list_price))
-        shape = (len(choice.multipliers), panel.n_series)
-        multipliers.append(np.broadcast_to(choice.multipliers, shape)[:, series])
-        probabilities.append(np.broadcast_to(choice.probabilities, shape)[:, series])
-    return np.hstack(multipliers), np.hstack(probabilities)
+    def _choices(self, policy: Policy, seed: int | None) -> Choices:
+        return choices_of(self.panel, self._form, self._opening, policy, seed).take(self._positions)
 
+    def _lack_of_support(self, choices: Choices) -> str | None:
+        closed = (choices.probabilities > 0) & ~could_draw(self.panel, self.rows, choices.multipliers)
+        if not closed.any():
+            return None
+        products = products_of(self.panel, self.rows[closed.any(axis=0)])
+        prices = some_of(f"{multiplier:.2f}" for multiplier in np.unique(choices.multipliers[closed].round(2)))
+        named = f"{counted(len(products), 'product')} ({some_of(products)})"
+        return f"The experiment could not draw {prices} of list price for {named}."
 
-def _drawn_anywhere(panel: Panel, rows: Ints, multipliers: Floats) -> Bools:
-    """A price that any product drew was open to all: the others merely happened not to draw it."""
-    codes, distinct = pd.factorize(multipliers.ravel().round(3))
-    logged, list_price = panel.multiplier[rows], panel.list_price[rows]
-    drawn = np.array([charges(logged, multiplier, list_price).any() for multiplier in distinct])
-    return drawn[codes].reshape(multipliers.shape)
+    @cached_property
+    def _form(self) -> Form:
+        return Form(self.fit.anchor, self.fit.model.memory) if self.fit else STATIC
 
+    @cached_property
+    def _opening(self) -> Opening:
+        return opening_of(self.panel, self._form)
 
-def _is_defined(panel: Panel, reward: Reward) -> Bools:
-    if reward not in get_args(Reward):
-        raise InputError(
-            f"reward must be one of {', '.join(get_args(Reward))}, not '{reward}'."
-            + did_you_mean(str(reward), get_args(Reward))
-        )
-    if reward in ("margin", "revenue"):
-        return np.ones_like(panel.randomised)
-    if np.isnan(panel.sessions[panel.randomised]).any():
-        raise InputError(f"reward='{reward}' needs sessions on every randomised row. Use 'margin' or 'revenue'.")
-    return panel.sessions > 0
+    @cached_property
+    def _positions(self) -> Ints:
+        return np.searchsorted(np.flatnonzero(self.panel.randomised), self.rows)
 
+    @cached_property
+    def _draws(self) -> Ints:
+        return draws_of(self.panel, self.rows)
 
-def _rewards(panel: Panel, rows: Ints, reward: Reward) -> Floats:
-    units, price, cost = panel.units[rows], panel.price[rows], panel.unit_cost[rows]
-    if reward == "revenue":
-        return units * price
-    if reward == "conversion":
-        return units / panel.sessions[rows]
-    if np.isnan(cost).any():
-        products = panel.catalogue["product_id"].iloc[np.unique(panel.series[rows][np.isnan(cost)])].unique()
-        raise InputError(f"Margin needs a unit_cost for {some_of(products)}. Supply it, or use reward='revenue'.")
-    return units * (price - cost) / (panel.sessions[rows] if reward == "margin_per_session" else 1)
+    @cached_property
+    def _earned(self) -> Floats:
+        return self.panel.units[self.rows] * unit_worth(self.panel, self.rows, self.panel.price[self.rows], self.reward)
+
+    @cached_property
+    def _model(self) -> ModelOnRows | None:
+        return ModelOnRows(self.panel, self.fit, self.rows, self.reward) if self.fit else None

@@ -1,58 +1,64 @@
 """Run a policy through a model of the shop.
 
-Sales are expectations, not samples. For a policy that does not draw its prices, one pass is exact.
+Sales are expectations, not samples. For a policy that neither draws its prices nor learns, one pass
+is exact. For the others it is the mean over sampled paths of prices.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from pricing_pipeline.arrays import Floats
 from pricing_pipeline.market.shop import Shop
-from pricing_pipeline.policies.protocol import Policy, State
+from pricing_pipeline.policies.paths import price_paths
+from pricing_pipeline.policies.protocol import Policy
 
 LONGEST_HORIZON_DAYS = 1100
 
 
 @dataclass(frozen=True)
 class Run:
-    """Arrays are (periods, series)."""
-
     shop: Shop
-    multiplier: Floats
-    units: Floats
+    paths: Floats  # (periods, runs, series) multipliers
 
-    @property
-    def price(self) -> Floats:
-        return self.multiplier * self.shop.list_price
+    @cached_property
+    def figures(self) -> dict[str, Floats]:
+        """Each is (periods, series)."""
+        price = self.paths * self.shop.list_price
+        units = self.shop.units_along(price)
+        by_run = {
+            "multiplier": self.paths,
+            "price": price,
+            "units": units,
+            "revenue": units * price,
+            "margin": units * (price - self.shop.unit_cost),
+        }
+        return {name: values[:, 0] if values.shape[1] == 1 else values.mean(axis=1) for name, values in by_run.items()}
 
     @property
     def earned(self) -> Floats:
-        """In the shop's measure: margin, or revenue."""
-        return self.units * self.shop.earned_per_unit(self.price)
+        """By series, in the shop's measure."""
+        return self.figures[self.shop.measure].sum(axis=0)
 
-    def by_period(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                "date": self.shop.calendar.date_of(np.arange(len(self.units))).astype("datetime64[us]"),
-                "multiplier": self.multiplier.mean(axis=1),
-                "units": self.units.sum(axis=1),
-                "revenue": (self.units * self.price).sum(axis=1),
-                "margin": (self.units * (self.price - self.shop.unit_cost)).sum(axis=1),
-            }
-        )
+    def table(self, **labels: str) -> pd.DataFrame:
+        """A row per period and series."""
+        return calendar_table(self.shop, self.figures, labels)
 
 
-def run_policy(shop: Shop, policy: Policy, periods: int, seed: int = 0) -> Run:
-    random = np.random.default_rng(seed)
-    multiplier, units = np.empty((2, periods, len(shop.list_price)))
-    reference = shop.reference
-    for period in range(periods):
-        choice = policy.choose(State(period, shop.list_price, reference))
-        is_certain = len(choice.multipliers) == 1
-        multiplier[period] = choice.multipliers[0] if is_certain else choice.draw(random.random(len(reference)))
-        price = multiplier[period] * shop.list_price
-        units[period] = shop.units(period, price, reference)
-        reference = shop.next_reference(reference, price)
-    return Run(shop, multiplier, units)
+def run_policy(shop: Shop, policy: Policy, periods: int) -> Run:
+    return Run(shop, price_paths(shop, policy, periods))
+
+
+def calendar_table(shop: Shop, columns: dict[str, Floats], labels: dict[str, str]) -> pd.DataFrame:
+    """From (periods, series) arrays."""
+    periods, count = next(iter(columns.values())).shape
+    series = np.tile(np.arange(count), periods)
+    keys = {
+        "date": shop.calendar.date_of(np.arange(periods)).astype("datetime64[ns]").repeat(count),
+        **{name: shop.ids[name].array.take(series) for name in ("product_id", "store_id")},
+    }
+    figures = {name: values.ravel() for name, values in columns.items()}
+    texts = {name: pd.array([text], "str").take(np.zeros_like(series)) for name, text in labels.items()}
+    return pd.DataFrame(keys | figures | texts, copy=False)

@@ -1,58 +1,67 @@
-"""How far a simulated total could be off, given what the fit leaves uncertain.
+"""Shops drawn from what the fit leaves uncertain.
 
-The delta method, with prices held as they are. A total depends on the shared slopes and memory,
-on each product's own departure from them, and on each series' level. A level was fitted with the
-slopes held, so it moves against them: by minus the series' mean of the term.
+A draw moves the shared slopes and the memory, each product's own slopes, and each series' level.
+A level was fitted with the slopes held, so it also moves against them: by minus the series' mean
+of each term.
 """
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri
 
 from pricing_pipeline.arrays import Floats, group_sum
-from pricing_pipeline.demand.covariance import t_quantile
-from pricing_pipeline.demand.result import DemandFit
-from pricing_pipeline.evaluation.simulator import Run, run_policy
-from pricing_pipeline.market.equation import ANCHOR_TERMS, PRICE_TERMS
-from pricing_pipeline.policies.preset import Schedule
+from pricing_pipeline.demand.result import SHARED_TERMS, DemandFit
+from pricing_pipeline.market.equation import PRICE_TERMS
+from pricing_pipeline.market.shop import Shop
 
-_SHARED = [*PRICE_TERMS, "memory"]
-_STEP = 1e-6
+DRAWS = 200
+_LONGEST_MEMORY = 0.995
 
 
-def gradient_of(fit: DemandFit, run: Run) -> Floats:
-    """(5, series): the derivative of what each series earns in the shared terms, then in its level."""
-    shop, held = run.shop, Schedule("held", run.multiplier)
-    earned = run.earned.sum(axis=0)
+def draw_shops(fit: DemandFit, shop: Shop, weight: Floats | None = None, draws: int = DRAWS, seed: int = 0) -> Shop:
+    """A shop whose parameters are (draws, series).
 
-    def derivative(**changed: object) -> Floats:
-        moved = run_policy(replace(shop, **changed), held, len(run.units))  # type: ignore[arg-type]
-        return (moved.earned.sum(axis=0) - earned) / _STEP
+    `weight` is how many series each stands for, in a sample. Their own errors would mostly cancel,
+    so each one's are scaled down to match.
+    """
+    random, series = np.random.default_rng(seed), fit.series.loc[shop.ids.index]
+    product, names = pd.factorize(shop.ids["product_id"])
+    chance = np.ones(len(series)) if weight is None else 1 / weight
 
-    in_level = derivative(level=shop.level + _STEP)
-    direct = {
-        name: derivative(slopes={**shop.slopes, name: shop.slopes[name] + _STEP}) for name in ANCHOR_TERMS[shop.anchor]
-    }
-    if fit.model.memory_source == "estimated":
-        direct["memory"] = derivative(memory=shop.memory + _STEP)
-    series = fit.series.loc[shop.ids.index]
-    shared = [direct.get(name, 0.0) - in_level * series[f"mean_{name}"].to_numpy() for name in _SHARED]
-    return np.array([*shared, in_level])
+    def normal(*shape: int) -> Floats:
+        """In opposite pairs, so that few draws still centre on the fit."""
+        half = random.standard_normal(((draws + 1) // 2, *shape))
+        return np.concatenate([half, -half])[:draws]
 
-
-def reach_of(fit: DemandFit, ids: pd.DataFrame, gradient: Floats) -> float:
-    """Half the width of the 95% interval of a total with this gradient."""
-    shared, in_level = gradient[:-1].sum(axis=1), gradient[-1]
-    product, names = pd.factorize(ids["product_id"])
-    long_run, short_run = group_sum(product, gradient[:2])
-    own = fit.products.set_index("product_id").loc[names]
-    variance = (
-        shared @ fit.covariance_of(_SHARED) @ shared
-        + long_run**2 @ own["own_long_run_variance"]
-        + short_run**2 @ own["own_short_run_variance"]
-        + 2 * (long_run * short_run) @ own["own_covariance"]
-        + in_level**2 @ fit.series.loc[ids.index, "level_variance"]
-        + in_level.sum() ** 2 * fit.model.shared_level_variance
+    # Few clusters leave the covariance itself uncertain, which makes the shared errors Student's t.
+    freedom = fit.model.degrees_of_freedom
+    tails = np.sqrt(freedom / chdtri(freedom, random.uniform(1e-3, 1 - 1e-3, (draws, 1))))
+    shared = dict(
+        zip(SHARED_TERMS, (tails * (normal(4) @ _root(fit.covariance_of(SHARED_TERMS)).T)).T[..., None], strict=True)
     )
-    return t_quantile(fit.model.degrees_of_freedom) * float(np.sqrt(max(variance, 0.0)))
+    own = (_root(fit.own_covariance_of(names)) @ normal(len(names), 2, 1))[..., 0]
+    own *= np.sqrt(np.minimum(group_sum(product, chance), 1))[:, None]
+    memory = np.clip(shop.memory + shared["memory"], 0, _LONGEST_MEMORY)
+    moves = shared | {"memory": memory - shop.memory}
+    moves["long_run"], moves["short_run"] = (moves[name] + own[:, product, i] for i, name in enumerate(PRICE_TERMS[:2]))
+
+    level = shop.level - sum(moves[name] * series[f"mean_{name}"].to_numpy() for name in SHARED_TERMS)
+    level += normal(len(series)) * np.sqrt(np.minimum(series["level_variance"].to_numpy(), 1) * chance)
+    level += normal(1) * np.sqrt(fit.model.shared_level_variance)
+    return replace(
+        shop, memory=memory, level=level, slopes={name: shop.slopes[name] + moves[name] for name in PRICE_TERMS}
+    )
+
+
+def earned_by_draw(shops: Shop, paths: Floats, weight: Floats) -> Floats:
+    """(draws,): the total along (periods, runs, series) paths, with prices held as they are."""
+    runs = [shops.earned_along(paths[:, run : run + 1]) @ weight for run in range(min(paths.shape[1], 2))]
+    return np.mean(runs, axis=0)
+
+
+def _root(covariance: Floats) -> Floats:
+    """Works where a term has no variance, as Cholesky's does not."""
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]

@@ -47,7 +47,7 @@ class Column:
 
     def repeats_name(self) -> Bools:
         """Per distinct text."""
-        return pc.equal(self.texts, self.name).to_numpy(zero_copy_only=False)
+        return pc.equal(pc.utf8_lower(self.texts), self.name.lower()).to_numpy(zero_copy_only=False)
 
     def refuse(self, code: int, complaint: str) -> InputError:
         line = self.lines[np.argmax(self.codes == code)]
@@ -58,6 +58,8 @@ def identifiers(column: Column) -> tuple[pa.Array, Bools]:
     """Per distinct text: the id, and whether it is unusable. Only a blank is missing: `NA` is an id."""
     # ="007" is how exports keep a spreadsheet from dropping the zeros.
     texts = pc.replace_substring_regex(column.texts, r'^=?"([^"]*)"$', r"\1")
+    if column.matches(r"^(\d+\.0)?$").all():  # whole numbers that went through a column of floats
+        texts = pc.replace_substring_regex(texts, r"\.0$", "")
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
         texts = pa.array([_composed(text) for text in texts.to_pylist()], texts.type)
     length = pc.utf8_length(texts).to_numpy()

@@ -30,7 +30,7 @@ def read_dates(column: Column, order: str | None) -> Days:
     unread = {name: int(rows[np.isnat(dates)].sum()) for name, dates in by_order.items()}
     viable = [name for name in _ORDERS if unread[name] == min(unread.values())]
     # 24 in 01/02/24 could be a day, but not if that scatters the log over many more years.
-    if "ymd" in viable and len(viable) > 1 and _span(by_order["ymd"]) >= _span(by_order[viable[0]]):
+    if "ymd" in viable and len(viable) > 1 and _span(by_order["ymd"]) > _span(by_order[viable[0]]):
         viable.remove("ymd")
     chosen = by_order[viable[0]]
     for other in _ORDERS if len(viable) == 1 else viable[1:]:

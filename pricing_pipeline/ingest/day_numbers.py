@@ -5,9 +5,10 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from pricing_pipeline.arrays import Floats
+from pricing_pipeline.contracts.validation import name_key
 from pricing_pipeline.errors import InputError
 from pricing_pipeline.ingest.cells import Column
-from pricing_pipeline.ingest.grid import Grid, name_key
+from pricing_pipeline.ingest.grid import Grid
 from pricing_pipeline.market.calendar import WEEKDAYS, Calendar, Days
 from pricing_pipeline.settings.model import InputSettings
 
@@ -18,11 +19,17 @@ def day_numbers(column: Column) -> Floats:
     return np.array([float(column.text(code)) if is_whole else np.nan for code, is_whole in enumerate(whole)])
 
 
-def dates_of_days(grid: Grid, numbers: Floats, lowest_in_file: float, settings: InputSettings) -> Days:
-    starts = {name_key(name): start for name, start in settings.start_dates.items()}
-    path = PurePosixPath(grid.file)
+def start_key_of(grid: Grid, settings: InputSettings) -> str | None:
+    """The entry of start_dates that names this sheet or file."""
+    keys, path = {name_key(key): key for key in settings.start_dates}, PurePosixPath(grid.file)
     names = (grid.label, grid.sheet or grid.file, grid.file, path.name, path.name.split(".")[0])
-    own_start = next((starts[name_key(name)] for name in names if name_key(name) in starts), None)
+    return next((keys[name_key(name)] for name in names if name_key(name) in keys), None)
+
+
+def dates_of_days(grid: Grid, numbers: Floats, lowest_in_file: float, settings: InputSettings) -> Days:
+    if not len(numbers):
+        return numbers.astype("datetime64[D]")
+    own_start = settings.start_dates.get(start_key_of(grid, settings) or "")
     start = own_start or settings.start_date
     if start is None:
         raise InputError(

@@ -57,7 +57,7 @@ def read_delimited(text: str, name: str, names: Collection[str], delimiter: str 
         np.r_[regular_lines[keep], list(extra_rows)].astype(np.intp),
         header_line=at + 1,
         malformed=malformed,
-        dot_is_decimal=delimiter != ";",
+        dot_is_decimal=delimiter == ",",
     )
 
 

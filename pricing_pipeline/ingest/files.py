@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import os
+import re
 import zlib
 from pathlib import Path
 
@@ -23,6 +24,8 @@ def list_files(raw: Path) -> list[RawFile]:
             name for name in subfolders if not _is_hidden(name) and Path(folder, name).resolve() not in seen
         )
         for path in (Path(folder, name) for name in sorted(names) if not _is_hidden(name)):
+            if re.search(r"[\ud800-\udfff]", str(path)):
+                raise InputError(f"The name of {str(path)!a} is not UTF-8 text. Rename the file.")
             stat = path.stat()
             signature = f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
             files.append(RawFile(path.relative_to(raw).as_posix(), signature))
@@ -32,6 +35,9 @@ def list_files(raw: Path) -> list[RawFile]:
 
 
 def digest_of(path: Path) -> str:
+    """Of what it holds, so that gzipping a file does not make it another."""
+    if path.name.lower().endswith(".gz"):
+        return hashlib.sha256(read_bytes(path, path.name)).hexdigest()
     _require_size(path.name, path.stat().st_size)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,15 +1,16 @@
 """A table as it stands in a file: a header and untyped cells."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 
 from pricing_pipeline.arrays import Ints
+from pricing_pipeline.contracts.validation import name_key
 from pricing_pipeline.errors import InputError
 
 HEADER_WITHIN_LINES = 100
@@ -35,9 +36,14 @@ class Grid:
         return self.file if self.sheet is None else f"{self.file}[{self.sheet}]"
 
 
-def name_key(name: str) -> str:
-    """What is left of a column's name without case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+def with_folder_columns(grid: Grid) -> Grid:
+    """A partitioned export keeps a column in its folders' names, as in store_id=7/part-0.parquet."""
+    named = dict(part.split("=", 1) for part in grid.file.split("/")[:-1] if "=" in part)
+    absent = {name: unquote(value) for name, value in named.items() if name_key(name) not in map(name_key, grid.header)}
+    values = [
+        pa.repeat("" if value == "__HIVE_DEFAULT_PARTITION__" else value, len(grid.lines)) for value in absent.values()
+    ]
+    return replace(grid, header=[*grid.header, *absent], columns=[*grid.columns, *values]) if grid.header else grid
 
 
 def find_header(lines: Sequence[str], names: Collection[str]) -> int:

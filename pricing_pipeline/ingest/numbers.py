@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from pricing_pipeline.arrays import Bools, Floats
 from pricing_pipeline.ingest.cells import Column
+from pricing_pipeline.ingest.grid import Cells
 
 LARGEST = 1e12
 _CLEAR_MAJORITY = 0.95
@@ -23,6 +24,7 @@ _OPEN = r"[1-9]\d{0,2}[.,]\d{3}"
 _TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 _CURRENCY_WORDS = "usd|eur|gbp|chf|cad|aud|nzd|sek|nok|dkk|pln|czk|huf|jpy|cny|inr|brl|mxn|zar|kr|zł|kč|ft|fr|rs"
 _CURRENCY = re.compile(rf"(?:{_CURRENCY_WORDS})\.?|(?:us|ca?|au?|nz|hk|r)?[$¢-¥\u20a0-\u20c0]")
+_SIGNS = {"eur": "€", "gbp": "£", "usd": "$", "us$": "$"}
 _SIGNED = re.compile(r"\((?P<bracketed>.+)\)|(?P<trailing>.+)-|(?P<sign>[-+]?)(?P<plain>.+)")
 _FORMS = {
     mark: re.compile(rf"(\d*|\d{{1,3}}(?:[{group}' ]\d{{2,3}})*[{group}' ]\d{{3}})(?:[{mark}](\d*|-))?(e[-+]?\d+)?")
@@ -57,7 +59,7 @@ def read_numbers(
         values = np.where(np.isnan(dot), comma, dot)
         is_open = np.abs(dot - comma) > 0
         if is_open.any():
-            mark = _majority(each.votes) or decimal or _majority(each.votes or table_votes)
+            mark = decimal or _majority(each.votes or table_votes)
             if not mark and dot_is_decimal and not table_votes[","] and not each.column.matches(",")[is_open].any():
                 mark = "."
             if not mark:
@@ -69,6 +71,12 @@ def read_numbers(
         values[np.abs(values) > LARGEST] = np.nan
         parsed[name] = values + 0.0, np.isnan(values) & ~each.is_missing
     return parsed
+
+
+def currency_of(amounts: Cells) -> str | None:
+    """The first sign on these amounts, if any has one."""
+    texts = (text for text in (str(amount).lower() for amount in amounts) if re.search(r"\d", text))
+    return next((_SIGNS.get(sign[0], sign[0]) for text in texts if (sign := _CURRENCY.search(text))), None)
 
 
 def _majority(votes: Counter[str]) -> str | None:
@@ -88,7 +96,7 @@ def _readings(column: Column) -> Readings:
         text = unicodedata.normalize("NFKC", text[:100]).lower().strip("\"'=")
         dot[code], comma[code] = (_value(_CURRENCY.sub("", text), mark) for mark in ".,")
         if (sign := _CURRENCY.search(text)) and not (np.isnan(dot[code]) and np.isnan(comma[code])):
-            currencies.setdefault({"eur": "€", "gbp": "£", "usd": "$", "us$": "$"}.get(sign[0], sign[0]), code)
+            currencies.setdefault(_SIGNS.get(sign[0], sign[0]), code)
     if len(currencies) > 1:
         first, second, *_ = currencies.values()
         raise column.refuse(second, f"is in another currency than '{column.text(first)}'. Convert them to one.")

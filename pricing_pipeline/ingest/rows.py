@@ -5,9 +5,12 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 import pandera.pandas as pa
+import pyarrow
+import pyarrow.compute as pc
 
 from pricing_pipeline.arrays import Bools
 from pricing_pipeline.contracts.validation import dtype_of
+from pricing_pipeline.errors import InputError
 from pricing_pipeline.ingest.cells import MAX_TEXT_LENGTH, Column, identifiers
 from pricing_pipeline.ingest.dates import read_dates
 from pricing_pipeline.ingest.day_numbers import dates_of_days, day_numbers, require_matching_weekdays
@@ -45,7 +48,7 @@ def column_of(grid: Grid, position: int, *, numeric: bool = False) -> Column:
 
 
 def type_rows(
-    grid: Grid, found: dict[str, int], schema: pa.DataFrameSchema, settings: InputSettings, lowest_day: float
+    grid: Grid, found: dict[str, int], schema: pa.DataFrameSchema, settings: InputSettings, lowest_day: float = np.nan
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A frame of line, problem and is_header, and one of the values, with a row for every data line."""
     dtypes = {name: dtype_of(column) for name, column in schema.columns.items()}
@@ -65,22 +68,24 @@ def type_rows(
             distinct, unreadable = numbers[name]
             problems.add(column, unreadable, "is not a number")
             is_blank = np.isnan(distinct)
-            are_returns = name == "units" and settings.roll_up
-            for check in [] if are_returns else contract.checks:
-                failed = ~is_blank
-                failed[~is_blank] = ~check(pd.Series(distinct[~is_blank])).check_output.to_numpy(bool)
-                problems.add(column, failed, str(check.error))
-            values[name] = distinct[column.codes]
         else:
             ids, too_long = identifiers(column)
-            problems.add(column, too_long, f"is longer than {MAX_TEXT_LENGTH} characters")
+            problems.add(column, too_long & (not contract.checks), f"is longer than {MAX_TEXT_LENGTH} characters")
+            problems.add(column, column.matches(r"^\d[.,]\d+e\+\d\d$"), "is an id that a spreadsheet has rounded")
+            distinct = pd.array(ids, dtype="str")
             is_blank = ids.is_null().to_numpy(zero_copy_only=False)
-            values[name] = pd.array(ids.take(column.codes), dtype="str")
+        are_returns = name == "units" and settings.roll_up
+        for check in [] if are_returns else contract.checks:
+            failed = ~is_blank
+            failed[~is_blank] = ~check(pd.Series(distinct[~is_blank])).check_output.to_numpy(bool)
+            problems.add(column, failed, str(check.error))
+        values[name] = distinct.take(column.codes)
         if not contract.nullable:
             problems.add(column, is_blank, "is missing")
 
     # Exports that were joined end to end repeat their header.
     is_header = np.logical_and.reduce([column.repeats_name()[column.codes] for column in columns.values()])
+    _require_same_headers(grid, columns, is_header)
     if "date" in values:
         labels = [columns[name] for name in ("date", "day", "product_id", "store_id") if name in columns]
         is_header |= np.isnat(values["date"]) & np.logical_or.reduce(
@@ -98,6 +103,22 @@ def type_rows(
         odd = pd.DataFrame({"line": list(grid.malformed), "problem": list(grid.malformed.values()), "is_header": False})
         lines = pd.concat([lines, odd], ignore_index=True)
     return lines, pd.DataFrame(values, copy=False).reindex(lines.index)
+
+
+def _require_same_headers(grid: Grid, columns: dict[str, Column], is_header: Bools) -> None:
+    """Under a repeated header in another order, values would load into the wrong columns."""
+    names = pyarrow.array([name.strip().lower() for name in grid.header if name.strip()], pyarrow.large_string())
+    named = [pc.is_in(pc.utf8_lower(column.texts), names).to_numpy(zero_copy_only=False) for column in columns.values()]
+    if len(columns) > 1 and all(each.any() for each in named):
+        differs = (
+            np.logical_and.reduce([each[column.codes] for each, column in zip(named, columns.values(), strict=True)])
+            & ~is_header
+        )
+        if differs.any():
+            raise InputError(
+                f"{grid.label}, line {grid.lines[differs.argmax()]}: a second header has its columns in another order. "
+                "Save each part as a file of its own."
+            )
 
 
 def _dates(

@@ -5,56 +5,81 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS, logs_schema, required_columns
-from pricing_pipeline.contracts.sources import Kind, Source
+from pricing_pipeline.contracts.sources import Facts, Kind, Source
+from pricing_pipeline.contracts.validation import name_key
 from pricing_pipeline.errors import InputError, some_of
-from pricing_pipeline.ingest.day_numbers import day_numbers
+from pricing_pipeline.ingest.day_numbers import day_numbers, start_key_of
 from pricing_pipeline.ingest.files import format_of
 from pricing_pipeline.ingest.formats import FORMATS, read_grids
-from pricing_pipeline.ingest.grid import Grid, name_key
+from pricing_pipeline.ingest.grid import Grid, with_folder_columns
 from pricing_pipeline.ingest.headers import match_columns, missing_columns, propose_columns, unused_columns
+from pricing_pipeline.ingest.numbers import currency_of
 from pricing_pipeline.ingest.rows import column_of, type_rows
 from pricing_pipeline.settings.model import DAY_COLUMNS, Settings
+
+_OTHER_DATA_FORMATS = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".zip", ".bz2", ".zst", ".xz", ".tab", ".dat")
+_MOST_LINES_OF_NOTES = 30
 
 
 def read_sources(raw: Path, name: str, settings: Settings) -> list[Source]:
     if format_of(name) not in FORMATS:
-        return [Source(name, "skipped", f"Its format is not read. Save data as {some_of(FORMATS, 10)}.")]
-    grids = read_grids(raw / name, name, _known_names(settings), settings.input)
+        facts = Facts(may_hold_data=format_of(name) in _OTHER_DATA_FORMATS)
+        return [Source(name, "skipped", f"Its format is not read. Save data as {some_of(FORMATS, 10)}.", facts)]
+    grids = map(with_folder_columns, read_grids(raw / name, name, _known_names(settings), settings.input))
     layouts = [(grid, *_layout(grid, settings)) for grid in grids]
-    numbered = [day_numbers(column_of(grid, found["day"])) for grid, _, found in layouts if "day" in found]
-    lowest_day = min((float(np.nanmin(numbers)) for numbers in numbered), default=np.nan)
+    numbered = [
+        day_numbers(column_of(grid, found["day"])) for grid, kind, found in layouts if kind == "logs" and "day" in found
+    ]
+    lowest_day = min((float(np.nanmin(numbers)) for numbers in numbered if len(numbers)), default=np.nan)
 
     sources = []
     for grid, kind, found in layouts:
-        unused = some_of(unused_columns(grid, found), 30)
         if kind == "skipped":
-            sources.append(
-                Source(
-                    grid.label,
-                    kind,
-                    f"It is no log: its first line has {unused}." if unused else "It is empty.",
-                )
-            )
+            sources.append(_skipped(grid, found))
             continue
         schema = PRODUCTS if kind == "products" else logs_schema(settings.model.controls)
         lines, values = type_rows(grid, found, schema, settings.input, lowest_day)
-        data_lines = len(grid.lines) + len(grid.malformed)
-        sources.append(Source(grid.label, kind, unused, list(found), data_lines, lines, values))
+        start_key = start_key_of(grid, settings.input) if "day" in found else None
+        is_guessed = "day" in found and len(grid.lines) and not start_key and settings.input.first_day is None
+        money = found.get("price", found.get("list_price"))
+        facts = Facts(
+            headers={ours: grid.header[position] for ours, position in found.items()},
+            unused=unused_columns(grid, found),
+            currency=None if money is None else currency_of(grid.columns[money][:20]),
+            first_day=int(lowest_day) if is_guessed else None,
+            start_key=start_key,
+        )
+        sources.append(Source(grid.label, kind, "", facts, len(grid.lines) + len(grid.malformed), lines, values))
     return sources
 
 
 def propose_mapping(raw: Path, names: list[str], settings: Settings) -> dict[str, str]:
-    """The [columns] that these files seem to need, from the first few of them."""
+    """The [columns] that these files seem to need, from the first few of them. Logs have the last word."""
+    names = sorted(names, key=lambda name: not _is_named_products(name, None))[:6]
+    grids = [grid for name in names for grid in read_grids(raw / name, name, _known_names(settings), settings.input)]
     mapping: dict[str, str] = {}
-    for name in sorted(names, key=lambda name: not _is_named_products(name, None))[:5]:
-        for grid in read_grids(raw / name, name, _known_names(settings), settings.input):
-            wanted = (PRODUCTS if _is_named_products(name, grid.sheet) else LOGS).columns
-            found = match_columns(grid, wanted, {})
-            if "date" in wanted and "date" not in found and _numbers_its_days(grid, {}):
-                found["date"] = match_columns(grid, ["day"], {})["day"]
-            absent = [column for column in wanted if column not in found]
-            mapping = propose_columns(unused_columns(grid, found), absent) | mapping
+    for grid in sorted(grids, key=lambda grid: _is_named_products(grid.file, grid.sheet)):
+        is_products = _is_named_products(grid.file, grid.sheet)
+        wanted = (PRODUCTS if is_products else LOGS).columns
+        found = match_columns(grid, wanted, {})
+        if not is_products and _is_notes(grid, found):
+            continue
+        if not is_products and "date" not in found and _numbers_its_days(grid, {}):
+            found["date"] = match_columns(grid, ["day"], {})["day"]
+        absent = [column for column in wanted if column not in found]
+        mapping = propose_columns(unused_columns(grid, found), absent) | mapping
     return mapping
+
+
+def _skipped(grid: Grid, found: dict[str, int]) -> Source:
+    header = [name for name in grid.header if name.strip()]
+    if not header:
+        return Source(grid.label, "skipped", "It is empty.")
+    note = f"It is no log: its first line has {some_of(header, 12)}."
+    may_hold_data = len(header) > 1 and (len(found) > 1 or len(grid.lines) > _MOST_LINES_OF_NOTES)
+    if may_hold_data:
+        note += " If it is one, give it the others' headers; if it lists the products, name it products."
+    return Source(grid.label, "skipped", note, Facts(may_hold_data=may_hold_data))
 
 
 def _known_names(settings: Settings) -> list[str]:
@@ -67,7 +92,7 @@ def _is_named_products(file: str, sheet: str | None) -> bool:
 
 def _numbers_its_days(grid: Grid, mapping: dict[str, str]) -> bool:
     found = match_columns(grid, ["day"], mapping)
-    return bool(found) and not np.isnan(day_numbers(column_of(grid, found["day"]))).all()
+    return bool(found) and not (len(grid.lines) and np.isnan(day_numbers(column_of(grid, found["day"]))).all())
 
 
 def _layout(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
@@ -85,12 +110,16 @@ def _layout(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
     if is_titled or (missing and _is_named_products(grid.file, None) and "product_id" in found):
         found = match_columns(grid, PRODUCTS.columns, mapping)
         if "product_id" not in found:
+            # One mapping serves every file, and a product list often calls its key by another usual name.
+            usual = propose_columns(unused_columns(grid, found), ["product_id"])
+            found |= match_columns(grid, usual, usual)
+        if "product_id" not in found:
             raise missing_columns(grid, ["product_id"], found, mapping)
         return "products", found
     if not missing:
         return "logs", found
     if _is_notes(grid, found):
-        return "skipped", {}
+        return "skipped", found
     raise missing_columns(grid, missing, found, mapping)
 
 

@@ -8,6 +8,7 @@ units = exposure * logistic(score)      binomial
 next reference = memory * reference + (1 - memory) * price, or with `lowest` the price if lower
 """
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -41,6 +42,11 @@ def price_terms(anchor: Anchor, price: Floats, list_price: Floats, reference: Fl
     if anchor == "loss_averse":
         terms["loss_extra"] = np.maximum(terms["short_run"], 0.0)
     return terms
+
+
+def price_effect(slopes: Mapping[str, Floats | float], terms: dict[str, Floats]) -> Floats:
+    first, *others = terms
+    return sum((slopes[name] * terms[name] for name in others), slopes[first] * terms[first])
 
 
 def rate(family: Family, score: Floats) -> Floats:

@@ -8,10 +8,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Bools, Floats, Ints, group_any
+from pricing_pipeline.arrays import Bools, Floats, Ints, group_any, group_first
 from pricing_pipeline.errors import InputError
 from pricing_pipeline.market.calendar import Calendar
 from pricing_pipeline.market.equation import Anchor, next_reference
+from pricing_pipeline.market.recorded import Recorded
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Panel:
     sessions: Floats
     probability: Floats
     assignment: Ints  # -1 where the log names no draw
+    recorded: Recorded
     supplied_reference: Floats
     controls: dict[str, Floats]
     trusted: Bools  # rows whose sales may be learned from; the others still move the reference
@@ -46,12 +48,29 @@ class Panel:
         return pd.factorize(self.catalogue["product_id"])[0]
 
     @cached_property
+    def products(self) -> pd.DataFrame:
+        """The catalogue's first row for each product."""
+        return self.catalogue.drop_duplicates("product_id", ignore_index=True)
+
+    @cached_property
+    def category_of_product(self) -> Ints:
+        return pd.factorize(self.products["category"], use_na_sentinel=False)[0]
+
+    @cached_property
+    def has_supplied_reference(self) -> bool:
+        return not np.isnan(self.supplied_reference).all()
+
+    @cached_property
     def multiplier(self) -> Floats:
         return self.price / self.list_price
 
     @cached_property
     def randomised(self) -> Bools:
         return self.probability < 1
+
+    @cached_property
+    def first_row(self) -> Ints:
+        return group_first(self.series)
 
     @cached_property
     def last_row(self) -> Ints:
@@ -65,14 +84,14 @@ class Panel:
         bounds = np.searchsorted(self.period, np.arange(self.n_periods + 1)).tolist()
         return ((period, slice(a, b)) for period, (a, b) in enumerate(pairwise(bounds)) if b > a)
 
-    def reference_prices(self, anchor: Anchor, memory: float) -> Floats:
+    def reference_prices(self, anchor: Anchor, memory: float, prices: Floats | None = None) -> Floats:
         """The reference that each row's customers held. Through a gap, the last price stays."""
-        reference = self.list_price.copy()
+        prices, reference = self.price if prices is None else prices, self.list_price.copy()
         if anchor == "none":
             return reference
         decay = memory ** np.arange(self.n_periods)
         for rows, before, elapsed in self._steps:
-            reference[rows] = next_reference(anchor, decay[elapsed], reference[before], self.price[before])
+            reference[rows] = next_reference(anchor, decay[elapsed], reference[before], prices[before])
         return reference
 
     @cached_property
@@ -125,6 +144,7 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
         sessions=column("sessions"),
         probability=probability,
         assignment=pd.factorize(logs["assignment_id"])[0][order],
+        recorded=Recorded.of(logs["assignment_probs"], order),
         supplied_reference=column("reference_price"),
         controls={name: column(name) for name in controls},
         trusted=np.ones(len(series), bool),

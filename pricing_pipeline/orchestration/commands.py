@@ -7,11 +7,11 @@ from datetime import date
 
 import pandas as pd
 
+from pricing_pipeline.contracts.decisions import VERDICT
 from pricing_pipeline.contracts.findings import FINDINGS
-from pricing_pipeline.contracts.results import VERDICT
 from pricing_pipeline.errors import PricingError, RunFailedError
 from pricing_pipeline.orchestration.alerts import alert_failed_run
-from pricing_pipeline.orchestration.intake import forget_files, read_changed_files
+from pricing_pipeline.orchestration.intake import read_changed_files
 from pricing_pipeline.orchestration.session import Progress, open_session
 from pricing_pipeline.project import Project
 
@@ -30,9 +30,7 @@ def run_project(
     try:
         with open_session(project, lambda: progress.finished("waiting", "another run holds the project")) as session:
             session.progress = progress
-            if forget:
-                forget_files(session, forget)
-            read_changed_files(session)
+            read_changed_files(session, forget)
             if not dates and session.has_nothing_to_do():
                 progress.finished("up to date", "no file or setting has changed")
             else:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import dagster as dg
 
 from pricing_pipeline.errors import PricingError
+from pricing_pipeline.orchestration import decision_assets, model_assets
 from pricing_pipeline.orchestration.automation import (
     REFRESH_JOB,
     crash_sensor,
@@ -16,7 +17,6 @@ from pricing_pipeline.orchestration.automation import (
 from pricing_pipeline.orchestration.gate_asset import checked_logs
 from pricing_pipeline.orchestration.input_assets import log_assets, products
 from pricing_pipeline.orchestration.intake import read_changed_files
-from pricing_pipeline.orchestration.model_assets import MODEL_ASSETS
 from pricing_pipeline.orchestration.output_assets import report, warehouse
 from pricing_pipeline.orchestration.partitions import Partitions
 from pricing_pipeline.orchestration.session import Session, open_session
@@ -52,7 +52,9 @@ def build_definitions(
     operations: OperationSettings,
     session: Session | dg.ResourceDefinition,
 ) -> dg.Definitions:
-    unpartitioned = [products, checked_logs, *MODEL_ASSETS, report, warehouse]
+    modules = (model_assets, decision_assets)
+    models = [each for module in modules for each in vars(module).values() if isinstance(each, dg.AssetsDefinition)]
+    unpartitioned = [products, checked_logs, *models, report, warehouse]
     hooks = {failure_hook(project)}
     return dg.Definitions(
         assets=[asset.with_hooks(hooks) for asset in (*log_assets(partitions), *unpartitioned)],

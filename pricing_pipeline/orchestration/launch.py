@@ -3,7 +3,7 @@
 from datetime import date
 
 import dagster as dg
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 
 from pricing_pipeline.errors import PricingError, RunFailedError
 from pricing_pipeline.orchestration.automation import LAUNCHER_TAG, REFRESH_JOB
@@ -26,6 +26,8 @@ def launch(session: Session, dates: tuple[date, date] | None) -> None:
         job, tags = REFRESH_JOB, partitions.catch_up_tags(session)
     else:
         job, tags = MODELS_JOB, {}
+        if dates:
+            session.progress.finished("backfill", f"nothing to load: the logs run from {min(known)} to {max(known)}")
     origin = {LAUNCHER_TAG: str(project.folder.resolve())[-200:]}
     definitions = build_definitions(project, partitions, session.settings.operations, session)
     try:
@@ -34,9 +36,10 @@ def launch(session: Session, dates: tuple[date, date] | None) -> None:
             outcome = definitions.resolve_job_def(job).execute_in_process(
                 _QUIET, instance, raise_on_error=False, tags=tags | origin
             )
-    except OperationalError as error:
+    except DatabaseError as error:
         raise PricingError(
-            f"Dagster could not record the run: {error.orig}. Free some disk space, and run again."
+            f"Dagster could not record the run: {error.orig}. Free some disk space and run again; "
+            "if its history is damaged, delete .pricing/dagster."
         ) from None
     if not outcome.success:
         raise RunFailedError(_cause_of(outcome))

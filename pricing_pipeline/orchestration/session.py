@@ -1,5 +1,7 @@
 """One run's hold on a project: its lock, settings and store, and what its steps have loaded so far."""
 
+import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,17 +12,22 @@ import pandas as pd
 
 from pricing_pipeline.checks.audit import Audit, audit
 from pricing_pipeline.contracts.demand import FIT_TABLES
+from pricing_pipeline.contracts.gate import HELD_OUT_ROWS
 from pricing_pipeline.contracts.inputs import PRODUCTS, logs_schema
-from pricing_pipeline.contracts.results import HELD_OUT_ROWS
 from pricing_pipeline.demand.result import DemandFit
 from pricing_pipeline.errors import InputError, NotIdentifiedError
+from pricing_pipeline.ingest.files import digest_of
 from pricing_pipeline.market.panel import Panel, build_panel
+from pricing_pipeline.orchestration.candidates import candidates_of
+from pricing_pipeline.policies.protocol import Policy
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.load import load_settings
 from pricing_pipeline.settings.model import Settings
-from pricing_pipeline.studies.scope import Scope, scope_of
+from pricing_pipeline.studies.lineup import Lineup
+from pricing_pipeline.studies.scope import scope_of
 from pricing_pipeline.warehouse.access import locked, open_store
 from pricing_pipeline.warehouse.provenance import fingerprint
+from pricing_pipeline.warehouse.roll_up import partial_weeks
 from pricing_pipeline.warehouse.staging import waiting_dates
 from pricing_pipeline.warehouse.store import Store
 
@@ -43,16 +50,25 @@ class Session:
     def settings(self) -> Settings:
         return load_settings(self.project.settings)
 
+    @cached_property
+    def instructions(self) -> str:
+        """The settings, and the digest of each file that they name."""
+        files = [each.file for each in self.settings.candidates if each.file]
+        digests = {name: digest_of(self.project.folder / name) for name in files}
+        return json.dumps(json.loads(self.settings.for_results) | {"files": digests})
+
     def is_current(self, asset: str) -> bool:
         """Whether the asset was last built from today's files, settings and code."""
-        return self.store.recall(f"built:{asset}") == fingerprint(self.store, self.settings.for_results)
+        return self.store.recall(f"built:{asset}") == fingerprint(self.store, self.instructions)
 
     def has_nothing_to_do(self) -> bool:
-        is_published = self.project.report.exists() and self.project.snapshot.exists()
+        snapshot = self.project.snapshot
+        is_whole = snapshot.exists() and self.store.recall("snapshot_bytes") == str(snapshot.stat().st_size)
+        is_published = is_whole and self.project.report.exists()
         return is_published and self.is_current("warehouse") and not waiting_dates(self.store)
 
     def mark(self, asset: str, *, built: bool = True) -> None:
-        self.store.remember(f"built:{asset}", fingerprint(self.store, self.settings.for_results) if built else None)
+        self.store.remember(f"built:{asset}", fingerprint(self.store, self.instructions) if built else None)
 
     @cached_property
     def unchecked_panel(self) -> Panel:
@@ -62,7 +78,14 @@ class Session:
     @cached_property
     def audit(self) -> Audit:
         settings = self.settings
-        return audit(self.unchecked_panel, settings.model.options, settings.plan.ladder, settings.checks.accept_dates)
+        panel = self.unchecked_panel
+        partial = panel.calendar.period_of(np.array(partial_weeks(self.store, settings.input), "datetime64[D]"))
+        return audit(
+            replace(panel, trusted=~np.isin(panel.period, partial)),
+            settings.model.options,
+            settings.plan.ladder,
+            settings.checks.accept_dates,
+        )
 
     @cached_property
     def panel(self) -> Panel:
@@ -77,12 +100,22 @@ class Session:
         tables: dict[str, pd.DataFrame] = {str(schema.name): self.store.read(schema) for schema in FIT_TABLES}
         return DemandFit.from_tables(tables) if len(tables["demand_model"]) else None
 
-    def simulation(self) -> tuple[DemandFit, Scope]:
-        """Raises NotIdentifiedError, with the reason, where there is nothing to simulate."""
+    def require_fit(self) -> DemandFit:
         if self.fit is None:
             raise NotIdentifiedError("The logs give no price effect; see the identification check.")
-        plan = self.settings.plan
-        return self.fit, scope_of(self.panel, self.fit, plan.ladder, plan.days, plan.aim)
+        return self.fit
+
+    @cached_property
+    def candidates(self) -> list[Policy]:
+        return candidates_of(self.project, self.settings, self.panel)
+
+    @cached_property
+    def lineup(self) -> Lineup:
+        """Raises NotIdentifiedError, with the reason, where there is nothing to simulate."""
+        fit, simulator = self.require_fit(), self.settings.simulator
+        calendar = simulator.rule.policy("rule") if simulator.rule else None
+        scope = scope_of(fit, self.settings.plan_options)
+        return Lineup(self.panel, fit, scope, calendar, self.candidates, simulator.q_learning)
 
 
 @contextmanager
@@ -92,5 +125,7 @@ def open_session(project: Project, on_wait: Callable[[], object] | None) -> Iter
             f"{project.folder} is not a project: it has no raw/ folder. Start one with `pricing init`, or "
             "try `pricing demo`."
         )
+    if re.search(r"\?|%[0-9a-fA-F]{2}", str(project.folder.resolve())):
+        raise InputError(f"{project.folder.resolve()} has ? or % in its path, which the databases misread. Rename it.")
     with locked(project, on_wait), open_store(project) as store:
         yield Session(project, store)

@@ -1,19 +1,31 @@
 """What every asset does around its own work."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
 import pandas as pd
 import pandera.pandas as pa
 
-from pricing_pipeline.errors import PricingError, counted, explain_os_error
+from pricing_pipeline.contracts.findings import Finding, findings_table
+from pricing_pipeline.errors import NotIdentifiedError, PricingError, counted, explain_os_error
+from pricing_pipeline.orchestration.alerts import alert_failed_checks
+from pricing_pipeline.orchestration.check_results import check_results, check_specs
 from pricing_pipeline.orchestration.metadata import PREVIEW_ROWS, schema_metadata, table_value
 from pricing_pipeline.orchestration.session import Session
 
 Figures = dict[str, Any]
-Tables = dict[str, pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Made:
+    """What an asset's function returns. A table that it leaves out is emptied."""
+
+    tables: dict[str, pd.DataFrame]
+    figures: Figures = field(default_factory=dict)
+    findings: Iterable[Finding] = ()
 
 
 @contextmanager
@@ -42,16 +54,22 @@ def result(session: Session, name: str, table: str, figures: Figures | None = No
     return dg.MaterializeResult(metadata={"dagster/row_count": rows, "preview": preview, **(figures or {})})
 
 
+def store_findings(context: dg.AssetExecutionContext, session: Session, asset: str, findings: pd.DataFrame) -> None:
+    session.store.execute("DELETE FROM findings WHERE asset = ?", asset)
+    session.store.insert("findings", findings)
+    alert_failed_checks(session.project, context.run.run_id, findings, context.log)
+
+
 def table_asset(
-    *schemas: pa.DataFrameSchema, deps: Sequence[str], group: str
-) -> Callable[[Callable[[Session], tuple[Tables, Figures]]], dg.AssetsDefinition]:
+    *schemas: pa.DataFrameSchema, deps: Sequence[str], group: str, checks: Mapping[str, str] | None = None
+) -> Callable[[Callable[[Session], Made]], dg.AssetsDefinition]:
     """An asset that replaces these tables, the first of which it is named for, in one transaction.
 
-    Its function returns the tables and its headline figures. A table that it leaves out is emptied.
+    Where the logs cannot give them, and its function raises NotIdentifiedError, they are all emptied.
     """
-    name = str(schemas[0].name)
+    name, checks = str(schemas[0].name), checks or {}
 
-    def define(compute: Callable[[Session], tuple[Tables, Figures]]) -> dg.AssetsDefinition:
+    def define(compute: Callable[[Session], Made]) -> dg.AssetsDefinition:
         @dg.asset(
             name=name,
             deps=deps,
@@ -59,14 +77,23 @@ def table_asset(
             description=schemas[0].description,
             kinds={"python", "duckdb"},
             metadata=schema_metadata(schemas[0]),
+            check_specs=check_specs(name, checks),
         )
-        def materialize(session: dg.ResourceParam[Session]) -> dg.MaterializeResult[None]:
+        def materialize(
+            context: dg.AssetExecutionContext, session: dg.ResourceParam[Session]
+        ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
             with step(session, name, deps), session.store.transaction():
-                tables, figures = compute(session)
+                try:
+                    made = compute(session)
+                except NotIdentifiedError as error:
+                    made = Made({}, {"skipped": str(error)})
                 for schema in schemas:
-                    session.store.replace(schema, tables.get(str(schema.name)))
+                    session.store.replace(schema, made.tables.get(str(schema.name)))
+                findings = findings_table(made.findings, name)
+                store_findings(context, session, name, findings)
                 session.mark(name)
-            return result(session, name, name, figures)
+            yield result(session, name, name, made.figures)
+            yield from check_results(findings, checks)
 
         return materialize
 

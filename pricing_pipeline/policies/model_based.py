@@ -1,14 +1,15 @@
-"""Policies that choose prices from a model of the shop."""
+"""The textbook's two policies that choose prices from a model of the shop."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from pricing_pipeline.arrays import Bools, Floats
+from pricing_pipeline.arrays import Floats
 from pricing_pipeline.market.shop import Shop
+from pricing_pipeline.policies.paths import price_path
 from pricing_pipeline.policies.preset import Schedule
 from pricing_pipeline.policies.protocol import Choice, State
+from pricing_pipeline.policies.rules import Menu, obeying
 
 
 @dataclass(frozen=True)
@@ -16,30 +17,23 @@ class Greedy:
     """The price that earns most today, whatever it does to tomorrow's reference."""
 
     shop: Shop
-    ladder: Floats
+    menu: Menu
     name: str = "greedy"
 
     def choose(self, state: State) -> Choice:
-        price = self.ladder[:, None] * state.list_price
-        earned = self.shop.units(state.period, price, state.reference) * self.shop.earned_per_unit(price)
-        return Choice.certain(_best_rung(earned, self._allowed, self.ladder))
-
-    @cached_property
-    def _allowed(self) -> Bools:
-        return self.shop.allows(self.ladder)
+        shop, menu = self.shop, self.menu
+        price = menu.multipliers * shop.list_price
+        earned = shop.units(state.weekday, price, state.reference) * shop.earned_per_unit(price)
+        return Choice.certain(menu.at(menu.best(earned, menu.open_after(state.last_price))))
 
 
-def best_fixed(shop: Shop, ladder: Floats, periods: int) -> Schedule:
-    """The one multiplier per series that earns most when held for all the periods."""
-    price = ladder[:, None] * shop.list_price
-    reference, units = shop.reference, np.zeros_like(price)
-    for period in range(periods):
-        units += shop.units(period, price, reference)
-        reference = shop.next_reference(reference, price)
-    return Schedule("fixed", _best_rung(units * shop.earned_per_unit(price), shop.allows(ladder), ladder)[None])
+def best_fixed(shop: Shop, menu: Menu, periods: int) -> Schedule:
+    """The one price per series that earns most when held, reached by steps if the rules require it."""
 
+    def path_to(target: Floats) -> Floats:
+        if menu.rules.max_step is None:
+            return np.broadcast_to(target, (periods, len(target)))
+        return price_path(shop, obeying(Schedule("fixed", target[None]), menu), periods, 0)[0]
 
-def _best_rung(earned: Floats, allowed: Bools, ladder: Floats) -> Floats:
-    """Of rungs that earn the same, as for a product that never sells, the nearest to list."""
-    order = np.argsort(np.abs(ladder - 1), kind="stable")
-    return ladder[order][np.where(allowed, earned.round(6), -np.inf)[order].argmax(axis=0)]
+    earned = np.array([shop.earned_along(path_to(rung)) for rung in menu.multipliers])
+    return Schedule("fixed", path_to(menu.at(menu.best(earned, menu.allowed))))

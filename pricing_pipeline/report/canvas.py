@@ -6,12 +6,15 @@ from functools import wraps
 from typing import Concatenate
 
 import matplotlib as mpl
+import numpy as np
+import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
+from pricing_pipeline.arrays import Floats
 from pricing_pipeline.report.results import Results
 
 # From Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -77,3 +80,13 @@ def short_numbers() -> FuncFormatter:
 
 def in_money(label: str, results: Results) -> str:
     return f"{label} ({results.currency or 'money'})"
+
+
+def marked(label: str, results: Results) -> str:
+    return f"{label}\nobservational" if results.is_observational else label
+
+
+def error_bars(table: pd.DataFrame, value: str, prefix: str = "") -> Floats:
+    """(2, rows): from the value down, and up, to the ends of its interval."""
+    reach = [table[value] - table[f"{prefix}ci_low"], table[f"{prefix}ci_high"] - table[value]]
+    return np.fmax(np.array(reach), 0)

@@ -13,17 +13,20 @@ from pricing_pipeline.report.canvas import (
     RED,
     chart,
     date_axis,
+    error_bars,
+    marked,
     short_numbers,
 )
 from pricing_pipeline.report.results import Results
 
 _LOG_COLOURS = {"history": GREY, "experiment": BLUE}
+_MOST_PRODUCTS_DRAWN = 60
 _SALE_MULTIPLIER = 0.93
 
 
 @chart
 def sales_over_time(axes: Axes, results: Results) -> None:
-    sales = results.sales
+    sales = results.daily_sales
     has_traffic = sales["sessions"].notna().all()
     sales = sales.assign(shown=100 * sales["units"] / sales["sessions"] if has_traffic else sales["units"])
     for log, rows in sales.groupby("log", sort=False):
@@ -41,11 +44,11 @@ def sales_over_time(axes: Axes, results: Results) -> None:
         ((sales["log"] == "history") & (sales["multiplier"] < _SALE_MULTIPLIER), "Sale", ORANGE, "o", 10),
         (sales["date"].isin(errors), "Rows in error", RED, "x", 40),
     )
-    for marked, label, colour, marker, size in marks:
-        if marked.any():
+    for is_marked, label, colour, marker, size in marks:
+        if is_marked.any():
             axes.scatter(
-                sales["date"][marked],
-                sales["shown"][marked],
+                sales["date"][is_marked],
+                sales["shown"][is_marked],
                 size,
                 colour,
                 marker=marker,
@@ -60,7 +63,7 @@ def sales_over_time(axes: Axes, results: Results) -> None:
 
 @chart
 def price_coverage(axes: Axes, results: Results) -> None:
-    coverage = results.coverage
+    coverage = results.price_coverage
     coverage = coverage[
         coverage["multiplier"].notna() | (coverage.groupby("multiplier", dropna=False)["rows"].transform("sum") > 0)
     ]
@@ -80,7 +83,7 @@ def price_coverage(axes: Axes, results: Results) -> None:
 
 @chart
 def three_fits(axes: Axes, results: Results) -> None:
-    slopes = results.fits[results.fits["term"] == "long_run"]
+    slopes = results.fit_comparison[results.fit_comparison["term"] == "long_run"]
     for position, row in enumerate(slopes.itertuples()):
         colour = BLUE if row.evidence == "randomised" else GREY
         axes.errorbar(row.estimate, position, xerr=row.ci_high - row.estimate, fmt="o", color=colour, capsize=4)
@@ -95,7 +98,7 @@ def three_fits(axes: Axes, results: Results) -> None:
 
 @chart
 def slopes_against_truth(axes: Axes, results: Results) -> None:
-    both = results.slopes.merge(results.answer_key, on="product_id", suffixes=("", "_true"))
+    both = results.demand_products.merge(results.answer_key, on="product_id", suffixes=("", "_true"))
     for term, colour, marker in (("long_run", BLUE, "o"), ("short_run", ORANGE, "^")):
         axes.scatter(
             both[f"{term}_true"],
@@ -108,3 +111,41 @@ def slopes_against_truth(axes: Axes, results: Results) -> None:
     middle = both["long_run_true"].mean()
     axes.axline((middle, middle), slope=1, color=GREEN, linestyle="--", label="Exactly right")
     axes.set(xlabel="True slope (log-odds per log price)", ylabel="Estimated slope")
+
+
+@chart
+def memory(axes: Axes, results: Results) -> None:
+    term, days = results.demand_parameters.set_index("term").loc["memory"], results.demand_model["period_days"].iloc[0]
+    periods = np.arange(max(56 // days, 8) + 1)
+    axes.fill_between(
+        periods * days, 100 * term["ci_low"] ** periods, 100 * term["ci_high"] ** periods, color=BLUE, alpha=0.2, lw=0
+    )
+    axes.plot(periods * days, 100 * term["estimate"] ** periods, color=BLUE)
+    axes.set(
+        xlabel="Days since a rise in price",
+        ylabel=marked("Share of the rise that\ncustomers still notice (%)", results),
+    )
+
+
+@chart
+def calibration(axes: Axes, results: Results) -> None:
+    bins = results.calibration
+    axes.errorbar(
+        100 * bins["predicted"], 100 * bins["observed"], 100 * error_bars(bins, "observed"), fmt="o", color=BLUE
+    )
+    axes.axline((0, 0), slope=1, color=GREEN, linestyle="--", label="Exactly right")
+    axes.set(xlabel="Predicted change in units due to price (%)", ylabel=marked("Observed change (%)", results))
+
+
+@chart
+def product_slopes(axes: Axes, results: Results) -> None:
+    slopes = results.demand_products.sort_values("long_run")
+    shown = slopes.iloc[np.unique(np.linspace(0, len(slopes) - 1, _MOST_PRODUCTS_DRAWN).round().astype(int))]
+    rank = 100 * (np.arange(len(shown)) + 0.5) / len(shown)
+    axes.errorbar(
+        rank, shown["long_run"], 2 * shown["long_run_std_error"], fmt="o", ms=3, color=BLUE, ecolor="#b9c0ca", lw=1
+    )
+    axes.set(
+        xlabel="Products, most price-sensitive first (%)",
+        ylabel=marked(f"Long-run slope\n({results.slope_scale})", results),
+    )

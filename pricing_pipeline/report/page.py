@@ -7,13 +7,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pricing_pipeline.errors import counted
 from pricing_pipeline.report import evidence_charts, policy_charts
-from pricing_pipeline.report.results import MOST_PLAN_ROWS, Results
+from pricing_pipeline.report.results import MOST_PLAN_ROWS, Results, label_of
 from pricing_pipeline.report.verdict import Verdict
 
 
 def render_report(results: Results, verdict: Verdict) -> str:
     key = results.answer_key
-    if key is not None and set(key["product_id"]) != set(results.slopes["product_id"]):
+    if key is not None and set(key["product_id"]) != set(results.demand_products["product_id"]):
         results = replace(results, answer_key=None)  # the folder now holds some other shop
     environment = Environment(
         loader=PackageLoader("pricing_pipeline.report"),
@@ -22,12 +22,12 @@ def render_report(results: Results, verdict: Verdict) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"money": results.money, "counted": counted, "rows": _records}
+    environment.filters |= {"money": results.money, "counted": counted, "rows": _records, "label": label_of}
     return environment.get_template("report.html").render(
         r=results,
         verdict=verdict,
         size=results.size.iloc[0].to_dict(),
-        model=next(iter(_records(results.model)), None),
+        model=next(iter(_records(results.demand_model)), None),
         truth=_against_truth(results),
         evidence=evidence_charts,
         policies=policy_charts,
@@ -44,5 +44,5 @@ def _against_truth(results: Results) -> list[dict[str, object]]:
     if results.answer_key is None:
         return []
     truth = results.answer_key.mean(numeric_only=True).rename("truth")
-    both = results.parameters.join(truth, on="term", how="inner")
+    both = results.demand_parameters.join(truth, on="term", how="inner")
     return _records(both.assign(covered=both["truth"].between(both["ci_low"], both["ci_high"])))

@@ -1,81 +1,119 @@
 """Charts of what policies would earn."""
 
+import numpy as np
 from matplotlib.axes import Axes
 
-from pricing_pipeline.report.canvas import BLUE, GREY, INK, ORANGE, chart, date_axis, in_money, short_numbers
-from pricing_pipeline.report.results import Results
+from pricing_pipeline.report.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    chart,
+    date_axis,
+    error_bars,
+    in_money,
+    marked,
+    short_numbers,
+)
+from pricing_pipeline.report.results import Results, label_of
 
-_POLICY_COLOURS = {"rule": GREY, "greedy": ORANGE, "fixed": BLUE}
-_POLICY_LINES = {"rule": ":", "greedy": "--", "fixed": "-"}
-
-
-def _marked(label: str, results: Results) -> str:
-    return f"{label}\nobservational" if results.is_observational else label
+_PATHS = {"rule": (GREY, ":"), "greedy": (ORANGE, "--"), "q_learning": (GREEN, "-."), "plan": (BLUE, "-")}
 
 
 @chart
 def candidates(axes: Axes, results: Results) -> None:
-    estimates = results.estimates[results.estimates["estimator"] == "ips"].reset_index()
-    for status, fill in (("ok", BLUE), ("unreliable", "white")):
-        rows = estimates[estimates["status"] == status]
-        if len(rows):
-            reach = (rows["ci_high"] - rows["estimate"]).fillna(0)
-            label = "IPS" if status == "ok" else "IPS, unreliable"
-            axes.errorbar(rows.index, rows["estimate"], reach, fmt="o", color=BLUE, mfc=fill, capsize=4, label=label)
-    for position in estimates.index[estimates["status"] == "unsupported"]:
-        axes.text(
-            position,
-            0.5,
-            "unsupported",
-            rotation=90,
-            ha="center",
-            va="center",
-            color=GREY,
-            transform=axes.get_xaxis_transform(),
-        )
-    axes.axhline(estimates["logged_value"][0], color=INK, linestyle="--", linewidth=1, label="Prices as logged")
-    axes.set_xticks(estimates.index, estimates["policy"].str.removeprefix("constant_"))
-    axes.set(xlim=(-0.5, len(estimates) - 0.5), xlabel="Price as a multiple of list")
-    axes.set_ylabel(in_money(f"One-step {estimates['reward'][0]}\nper row", results))
-    axes.yaxis.set_major_formatter(short_numbers())
+    sustained = results.estimates_by("sustained")
+    styles = (
+        ("sustained", "Sustained", BLUE, "o", -0.2),
+        ("doubly_robust", "One-step", ORANGE, "s", 0.05),
+        ("ips", "One-step, IPS", GREY, "d", 0.3),
+    )
+    for estimator, label, colour, marker, shift in styles:
+        rows = results.estimates_by(estimator)
+        for is_ok, part in rows[rows["percent"].notna()].groupby(rows["status"] == "ok"):
+            reach, fill = error_bars(part, "percent", "percent_"), colour if is_ok else "white"
+            axes.errorbar(
+                part["percent"], part.index + shift, xerr=reach, fmt=marker, color=colour, mfc=fill, ms=4, lw=1
+            )
+        axes.plot([], [], marker, color=colour, ms=4, label=label)
+    for position in sustained.index[results.estimates_by("ips")["status"] == "unsupported"]:
+        axes.text(0.02, position, "unsupported", va="center", color=GREY, transform=axes.get_yaxis_transform())
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.set_yticks(
+        sustained.index, [label_of(row.policy)[:24] + "*" * row.in_sample for row in sustained.itertuples()]
+    )
+    axes.set(
+        ylim=(len(sustained) - 0.4, -0.6), xlabel=f"{sustained['reward'][0].title()} against the logged prices (%)"
+    )
+    axes.figure.set_figheight(1.2 + 0.3 * len(sustained))  # type: ignore[union-attr]
 
 
 @chart
 def policy_gains(axes: Axes, results: Results) -> None:
-    values = results.values[results.values["policy"] != "rule"]
-    colours = [_POLICY_COLOURS[policy] for policy in values["policy"]]
-    reach = values["gain_ci_high"] - values["gain"]
-    axes.barh(values["policy"], values["gain"], 0.5, xerr=reach, color=colours, capsize=4)
+    values = results.policy_values[results.policy_values["policy"] != "rule"]
+    colours = np.where(values["policy"] == "plan", BLUE, "#b9c0ca")
+    labels = [label_of(policy)[:24] for policy in values["policy"]]
+    axes.barh(
+        range(len(values)),
+        values["gain"],
+        0.6,
+        xerr=error_bars(values, "gain", "gain_"),
+        color=colours,
+        tick_label=labels,
+    )
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.invert_yaxis()
-    axes.set_xlabel(_marked(in_money(f"Simulated {values['measure'].iloc[0]} beyond the rule's", results), results))
+    axes.set_xlabel(marked(in_money(f"Simulated {values['measure'].iloc[0]} beyond the rule", results), results))
     axes.xaxis.set_major_formatter(short_numbers())
     axes.grid(axis="y", visible=False)
 
 
 @chart
 def policy_paths(axes: Axes, results: Results) -> None:
-    measure = results.values["measure"].iloc[0]
-    for policy, path in results.paths.groupby("policy", sort=False):
-        weekly = path.set_index("date")[measure].resample("7D").agg(["sum", "size"])
-        whole = weekly[weekly["size"] == weekly["size"].max()]
-        marker = "." if len(whole) < 3 else ""
-        axes.plot(whole["sum"], _POLICY_LINES[policy], color=_POLICY_COLOURS[policy], marker=marker, label=policy)
-    axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
-    axes.set_ylabel(_marked(in_money(f"Simulated {measure}\nper week", results), results))
+    measure = results.policy_values["measure"].iloc[0]
+    for policy, path in results.policy_paths.groupby("policy", sort=False):
+        if policy in _PATHS:
+            weekly = path.set_index("date")[measure].resample("7D").agg(["sum", "size"])
+            whole, (colour, line) = weekly[weekly["size"] == weekly["size"].max()], _PATHS[policy]
+            axes.plot(whole["sum"], line, color=colour, marker="." if len(whole) < 3 else "", label=label_of(policy))
+    axes.set_ylabel(marked(in_money(f"Simulated {measure}\nper week", results), results))
     axes.yaxis.set_major_formatter(short_numbers())
     date_axis(axes)
+
+
+@chart
+def promotion_trap(axes: Axes, results: Results) -> None:
+    for multiplier, path in results.promotion_trap.groupby("multiplier"):
+        colour, line = (ORANGE, "--") if multiplier < 1 else (BLUE, "-") if multiplier > 1 else (GREY, ":")
+        axes.plot(path["day"], path["percent_of_list"], line, color=colour, label=f"{multiplier:.2f} of list")
+    measure = results.promotion_trap["measure"].iloc[0]
+    axes.set(xlabel="Days since the price was set", ylabel=marked(f"Simulated {measure}\n(% of that at list)", results))
 
 
 @chart
 def regrets(axes: Axes, results: Results) -> None:
     table = results.sensitivity
     percent = table["regret_percent"].fillna(0)
-    bars = axes.barh(table["description"].str.wrap(18), percent, 0.5, color=BLUE)
+    bars = axes.barh(table["description"].str.wrap(26), percent, 0.6, color=BLUE)
     axes.bar_label(bars, fmt="%.1f%%", padding=3)
     axes.invert_yaxis()
     axes.set(
-        xlim=(0, max(1.0, 1.2 * percent.max())),
-        xlabel=_marked(f"{table['measure'].iloc[0].title()} lost (%)", results),
+        xlim=(0, max(1.0, 1.25 * percent.max())), xlabel=marked(f"{table['measure'].iloc[0].title()} lost (%)", results)
     )
     axes.grid(axis="y", visible=False)
+    axes.figure.set_figheight(1.0 + 0.34 * len(table))  # type: ignore[union-attr]
+
+
+@chart
+def exploration(axes: Axes, results: Results) -> None:
+    table = results.exploration_costs
+    styles = zip((GREY, ORANGE, BLUE), "^so", strict=False)
+    for (share, rows), (colour, marker) in zip(table.groupby("share_of_days"), styles, strict=False):
+        axes.plot(range(len(rows)), rows["cost_percent"], marker=marker, color=colour, label=f"{share:.0%} of days")
+    axes.set_xticks(range(len(rows)), [f"{row.lowest:.2f}\nto {row.highest:.2f}" for row in rows.itertuples()])
+    axes.set(
+        xlabel="Ladder (multiples of list price)",
+        ylabel=marked(f"{table['measure'].iloc[0].title()} lost (%)", results),
+    )
+    axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))

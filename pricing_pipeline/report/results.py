@@ -6,59 +6,43 @@ import pandas as pd
 
 MOST_PLAN_ROWS = 10_000
 
-QUERIES = {
+_TABLES = (
+    "findings daily_sales price_coverage demand_model demand_parameters demand_products demand_anchors fit_comparison "
+    "backtest calibration policy_estimates policy_values policy_paths sensitivity policy_regrets robustness "
+    "exploration_costs promotion_trap plan_status plan_products rule_costs"
+)
+QUERIES = {name: f"FROM {name}" for name in _TABLES.split()} | {
     "size": """
         SELECT count(*) AS rows, count(DISTINCT product_id) AS products, count(DISTINCT store_id) AS stores,
             count(*) FILTER (assignment_prob < 1) AS randomised, min(date) AS first, max(date) AS last,
             (SELECT count(*) FROM rejected_rows) AS rejected, (SELECT count(*) FROM held_out_rows) AS held_out
         FROM logs
     """,
-    "findings": "FROM findings",
-    "sales": "FROM daily_sales",
-    "coverage": "FROM price_coverage",
-    "model": "FROM demand_model",
-    "parameters": "FROM demand_parameters",
-    "slopes": "FROM demand_products",
-    "fits": "FROM fit_comparison",
-    "estimates": "FROM policy_estimates",
-    "values": "FROM policy_values",
-    "paths": "FROM policy_paths",
-    "sensitivity": "FROM sensitivity",
-    "plan_status": "FROM plan_status",
-    "plan": """
-        SELECT plan.*, list_price FROM price_plan AS plan JOIN demand_series AS series
-            ON plan.product_id = series.product_id AND plan.store_id IS NOT DISTINCT FROM series.store_id
-        WHERE date = (SELECT min(date) FROM price_plan) ORDER BY series
+    "q_learning_prices": """
+        SELECT policy, reference_from, reference_to, avg(multiplier) AS multiplier FROM q_learning_prices
+        GROUP BY ALL ORDER BY policy, reference_from NULLS FIRST
     """,
-    "open_rungs": "FROM price_coverage WHERE log = 'experiment' AND rows > 0 AND multiplier IS NOT NULL",
 }
 
 
 @dataclass(frozen=True)
 class Results:
-    size: pd.DataFrame
-    findings: pd.DataFrame
-    sales: pd.DataFrame
-    coverage: pd.DataFrame
-    model: pd.DataFrame
-    parameters: pd.DataFrame
-    slopes: pd.DataFrame
-    fits: pd.DataFrame
-    estimates: pd.DataFrame
-    values: pd.DataFrame
-    paths: pd.DataFrame
-    sensitivity: pd.DataFrame
-    plan_status: pd.DataFrame
-    plan: pd.DataFrame  # its first period
-    open_rungs: pd.DataFrame
+    """Each of QUERIES is an attribute."""
+
+    tables: dict[str, pd.DataFrame]
     answer_key: pd.DataFrame | None
     title: str
     currency: str
     origin: str
 
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in QUERIES:
+            raise AttributeError(name)
+        return self.tables[name]
+
     @property
     def is_observational(self) -> bool:
-        return bool((self.model["evidence"] == "observational").any())
+        return bool((self.demand_model["evidence"] == "observational").any())
 
     @property
     def failed_checks(self) -> pd.DataFrame:
@@ -67,12 +51,21 @@ class Results:
     @property
     def slope_scale(self) -> str:
         """What a slope acts on."""
-        return "log-odds of a sale" if (self.model["family"] == "binomial").any() else "log units"
+        return "log-odds of a sale" if (self.demand_model["family"] == "binomial").any() else "log units"
+
+    def estimates_by(self, estimator: str) -> pd.DataFrame:
+        return self.policy_estimates[self.policy_estimates["estimator"] == estimator].reset_index(drop=True)
 
     def money(self, amount: float, sign: str = "") -> str:
         """To three figures once it is large: more would claim a precision that no estimate has."""
         if pd.isna(amount):
             return "n/a"
         digits = 3 - len(str(int(abs(amount))))
-        figure = f"{amount:{sign},.2f}" if abs(amount) < 100 else f"{round(amount, digits):{sign},.0f}"
+        figure = f"{amount:{sign}z,.2f}" if 0.005 < abs(amount) < 100 else f"{round(amount, digits):{sign}z,.0f}"
         return f"{figure} {self.currency}".strip()
+
+
+def label_of(policy: str) -> str:
+    if policy.startswith("constant_"):
+        return f"all at {policy.removeprefix('constant_')}"
+    return policy.replace("q_learning", "Q-learning").replace("_", " ").replace("pct", "%")

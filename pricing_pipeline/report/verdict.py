@@ -10,81 +10,107 @@ _EXPERIMENT = (
     "Run an experiment: draw each product's price from the ladder at random, hold it for a week, log the "
     "probability of the draw, and repeat for about twelve weeks."
 )
+Tone = Literal["plan", "flat", "caution", "none"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    tone: Literal["plan", "flat", "caution", "none"]
+    tone: Tone
     headline: str
+    estimate: str | None
     gain: str
     evidence: str
     next_step: str
 
 
 def verdict_of(results: Results) -> Verdict:
-    status, evidence = results.plan_status.iloc[0], _evidence(results)
-    is_randomised = len(results.model) and not results.is_observational
-    if not status["planned"]:
-        next_step = "Settle the point above, and run again." if is_randomised else _EXPERIMENT
-        return Verdict("none", "No price plan: keep your prices for now.", status["reason"], evidence, next_step)
+    tone, headline, next_step = _advice(results)
+    status = results.plan_status.iloc[0]
+    gain = _gain(results) if status["planned"] else status["reason"]
+    return Verdict(tone, headline, _sustained(results), gain, _evidence(results), next_step)
 
-    values = results.values.set_index("policy")
-    best, measure = values.loc["fixed"], values.loc["fixed", "measure"]
-    base = values.loc["rule", measure]
-    share = f" ({best['gain'] / base:+.1%})" if base > 0 else ""
-    gain = (
-        f"The model expects {results.money(best['gain'], '+')} in {measure}{share} over {best['days']} days, against "
-        f"repeating past prices; 95% interval {results.money(best['gain_ci_low'], '+')} to "
-        f"{results.money(best['gain_ci_high'], '+')}."
-    )
-    if best["gain_ci_low"] <= 0:
-        headline = "No clear gain: the plan is not shown to beat your past prices."
-        return Verdict(
-            "flat",
-            headline,
-            gain,
-            evidence,
-            "Keep your prices, or randomise for longer to narrow the interval.",
-        )
+
+def _advice(results: Results) -> tuple[Tone, str, str]:
+    if not results.plan_status["planned"].iloc[0]:
+        is_randomised = len(results.demand_model) and not results.is_observational
+        next_step = "Settle the point above, and run again." if is_randomised else _EXPERIMENT
+        return "none", "No price plan: keep your prices for now.", next_step
+    if results.policy_values.set_index("policy").loc["plan", "gain_ci_low"] <= 0:
+        headline = "No clear gain: the plan is not shown to beat your current pricing."
+        return "flat", headline, "Keep your prices, or randomise for longer to narrow the interval."
     if results.is_observational:
-        return Verdict("caution", f"From observational evidence only: {_moves(results)}.", gain, evidence, _EXPERIMENT)
-    headline = f"{_moves(results).capitalize()}."
-    if (results.failed_checks["severity"] == "error").any():
-        return Verdict("caution", headline, gain, evidence, "Look into the rows in error before you act on this.")
-    return Verdict("plan", headline, gain, evidence, _confirmation(results))
+        return "caution", f"From observational evidence only: {_moves(results)}.", _EXPERIMENT
+    headline, failed = f"{_moves(results).capitalize()}.", results.failed_checks
+    serious = failed["check_name"].isin(["identification", "simulator_agreement", "backtest"]) | (
+        failed["severity"] == "error"
+    )
+    if serious.any():
+        return (
+            "caution",
+            headline,
+            f"Look into the {failed['check_name'][serious].iloc[0]} check before you act on this.",
+        )
+    return "plan", headline, _confirmation(results)
 
 
 def _moves(results: Results) -> str:
-    multiplier = results.plan["multiplier"]
-    noun = "product" if results.plan["store_id"].isna().all() else "price"
-    groups = {
-        "above": multiplier[multiplier > 1],
-        "below": multiplier[multiplier < 1],
-        "at": multiplier[multiplier == 1],
-    }
+    plan = results.plan_products
+    is_cycled = (plan["changes"] > 0) & (results.plan_status["style"].iloc[0] == "high_low")
+    held = plan.loc[~is_cycled, "mean_multiplier"].round(3)
+    noun = "product" if plan["store_id"].isna().all() else "price"
     parts = []
-    for side, group in groups.items():
+    for side, group in {"above": held[held > 1], "below": held[held < 1], "at": held[held == 1]}.items():
         if len(group):
             about = "" if group.nunique() == 1 else "on average "
-            distance = "" if side == "at" else f"{about}{100 * abs(group.mean() - 1):.3g}% "
+            distance = "" if side == "at" else f"{about}{round(100 * abs(group.mean() - 1), 1):g}% "
             parts.append(f"{counted(len(group), noun)} {distance}{side} list")
-    return "hold " + " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    holds = parts and "hold " + " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    cycles = is_cycled.any() and f"run high-low price cycles on {counted(int(is_cycled.sum()), noun)}"
+    return "; ".join(str(part) for part in (cycles, holds) if part)
+
+
+def _sustained(results: Results) -> str | None:
+    """A policy learned from these logs is never offered as confirmation."""
+    estimates = results.estimates_by("sustained")
+    estimates = estimates[~estimates["in_sample"] & (estimates["status"] == "ok") & estimates["percent"].notna()]
+    if estimates.empty:
+        return None
+    best = estimates.loc[estimates["percent"].idxmax()]
+    multiplier = best["policy"].removeprefix("constant_")
+    subject = (
+        f"'{best['policy']}'" if multiplier == best["policy"] else f"holding every product at {multiplier} of list"
+    )
+    return (
+        f"From the logs: {subject} would have earned {best['percent']:+.1f}% in {best['reward']} against the prices "
+        f"logged; 95% interval {best['percent_ci_low']:+.1f}% to {best['percent_ci_high']:+.1f}%. This is the best "
+        f"sustained estimate of {len(estimates)}, and relies on the '{best['anchor']}' anchor."
+    )
+
+
+def _gain(results: Results) -> str:
+    values = results.policy_values.set_index("policy")
+    plan, measure = values.loc["plan"], values.loc["plan", "measure"]
+    base = values.loc["rule", measure]
+    share = f" ({plan['gain'] / base:+.1%})" if base > 0 else ""
+    return (
+        f"In the model: the plan earns {results.money(plan['gain'], '+')} in {measure}{share} over "
+        f"{plan['days']} days, against your current pricing; 95% interval {results.money(plan['gain_ci_low'], '+')} to "
+        f"{results.money(plan['gain_ci_high'], '+')}."
+    )
 
 
 def _evidence(results: Results) -> str:
-    if results.model.empty:
+    if results.demand_model.empty:
         return "Evidence: none. These logs do not show how sales respond to price."
-    model, slope = results.model.iloc[0], results.parameters.set_index("term").loc["long_run"]
+    model, slope = results.demand_model.iloc[0], results.demand_parameters.set_index("term").loc["long_run"]
     shown = f"long-run slope {slope['estimate']:.2f} (95% interval {slope['ci_low']:.2f} to {slope['ci_high']:.2f})"
-    if results.is_observational:
-        return f"Evidence: observational, so not causal; {shown} from {counted(model['rows'], 'row')}."
-    return f"Evidence: randomised; {shown} from {counted(model['rows'], 'row')}, with the '{model['anchor']}' anchor."
+    kind = "observational, so not causal" if results.is_observational else "randomised"
+    return f"Evidence: {kind}; {shown} from {counted(model['rows'], 'row')}."
 
 
 def _confirmation(results: Results) -> str:
     step = "Try the plan on a random half of the products before using it everywhere."
-    rungs, multiplier = results.open_rungs["multiplier"], results.plan["multiplier"]
-    at_edge = int(multiplier.isin([rungs.min(), rungs.max()]).sum())
-    if 2 * at_edge > len(multiplier):
-        step += f" {at_edge:,} of {len(multiplier):,} prices are at the edge of those tested, so test a step further."
+    at_edge, planned = int(results.plan_products["edge"].notna().sum()), len(results.plan_products)
+    if 2 * at_edge > planned:
+        step += f" {at_edge:,} of {planned:,} prices are at the edge of the ladder, so test a step further."
     return step

@@ -8,12 +8,13 @@ from pydantic_core import ErrorDetails
 
 from pricing_pipeline.errors import InputError, did_you_mean
 from pricing_pipeline.settings.model import Settings
+from pricing_pipeline.settings.policies import Candidate, PromotionSettings
 
 _SECTIONS: dict[str, list[str]] = {
     name: list(field.annotation.model_fields)
     for name, field in Settings.model_fields.items()
     if isinstance(field.default, BaseModel) and field.annotation
-}
+} | {"candidates": list(Candidate.model_fields)}
 
 
 def load_settings(path: Path) -> Settings:
@@ -37,7 +38,9 @@ def _explain(fault: ErrorDetails) -> str:
     place = f"[{'.'.join(section)}] {name}" if section else name
     if fault["type"] == "extra_forbidden":
         home = next((title for title, names in _SECTIONS.items() if name in names), None)
-        options = _SECTIONS[section[0]] if section else list(Settings.model_fields)
+        options = (
+            _SECTIONS.get(section[-1], list(PromotionSettings.model_fields)) if section else list(Settings.model_fields)
+        )
         advice = f" It belongs under [{home}]." if home else did_you_mean(name, options)
         return f"{place} is not a setting." + (advice or f" There are: {', '.join(options)}.")
     if fault["type"] == "value_error":

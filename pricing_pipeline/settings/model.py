@@ -5,7 +5,7 @@ from datetime import date
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS, logs_schema
 from pricing_pipeline.demand.options import ModelOptions
@@ -14,12 +14,11 @@ from pricing_pipeline.evaluation.simulator import LONGEST_HORIZON_DAYS
 from pricing_pipeline.market.equation import Anchor
 from pricing_pipeline.market.ladder import STANDARD_LADDER
 from pricing_pipeline.market.shop import Measure
+from pricing_pipeline.settings.policies import Candidate, RuleSettings, SimulatorSettings
+from pricing_pipeline.settings.section import Multiplier, Section
+from pricing_pipeline.studies.scope import PlanOptions
 
 DAY_COLUMNS = ("day", "day_of_week")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class InputSettings(Section):
@@ -74,12 +73,11 @@ class ModelSettings(Section):
 
 
 class PlanSettings(Section):
-    ladder: Annotated[tuple[Annotated[float, Field(gt=0, le=10)], ...], Field(min_length=1, max_length=100)] = (
-        STANDARD_LADDER
-    )
+    ladder: Annotated[tuple[Multiplier, ...], Field(min_length=1, max_length=100)] = STANDARD_LADDER
     days: Annotated[int, Field(ge=1, le=LONGEST_HORIZON_DAYS)] = 180
     aim: Measure = "margin"
     allow_observational: bool = False
+    within_evidence: bool = True
 
     @field_validator("ladder")
     @classmethod
@@ -111,6 +109,9 @@ class Settings(Section):
     checks: CheckSettings = CheckSettings()
     model: ModelSettings = ModelSettings()
     plan: PlanSettings = PlanSettings()
+    rules: RuleSettings = RuleSettings()
+    simulator: SimulatorSettings = SimulatorSettings()
+    candidates: Annotated[tuple[Candidate, ...], Field(max_length=50)] = ()
     report: ReportSettings = ReportSettings()
     operations: OperationSettings = OperationSettings()
 
@@ -124,6 +125,13 @@ class Settings(Section):
                     f"[columns] {name} is not an input column or a control." + (reverse or did_you_mean(name, known))
                 )
         return self
+
+    @property
+    def plan_options(self) -> PlanOptions:
+        plan = self.plan
+        return PlanOptions(
+            plan.ladder, plan.days, plan.aim, self.simulator.start, plan.within_evidence, self.rules.rules()
+        )
 
     @property
     def for_reading(self) -> str:

@@ -8,12 +8,13 @@ import pandas as pd
 
 from pricing_pipeline.arrays import Floats
 from pricing_pipeline.demand.effects import Effects
-from pricing_pipeline.demand.fit import parameter_table, sample_of
+from pricing_pipeline.demand.evidence import sample_of
+from pricing_pipeline.demand.fit import parameter_table
+from pricing_pipeline.demand.form import STATIC, Form
 from pricing_pipeline.demand.glm import fit_glm
 from pricing_pipeline.demand.options import ModelOptions
 from pricing_pipeline.demand.result import DemandFit
 from pricing_pipeline.demand.sample import Sample, build_sample, sales_of
-from pricing_pipeline.demand.structure import STATIC, Form
 from pricing_pipeline.errors import NotIdentifiedError
 from pricing_pipeline.market.panel import Panel
 

@@ -9,7 +9,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from pricing_pipeline.contracts.findings import FINDINGS
-from pricing_pipeline.contracts.results import REJECTED_ROWS
+from pricing_pipeline.contracts.gate import REJECTED_ROWS
 from pricing_pipeline.project import Project, replacing
 from pricing_pipeline.warehouse.layout import create_tables, require_format
 from pricing_pipeline.warehouse.store import Store, connect
@@ -56,6 +56,7 @@ def publish(project: Project, store: Store) -> None:
     with replacing(project.snapshot) as draft:
         shutil.copyfile(store.path, draft)
         _seal(draft, project.snapshot)
+    store.remember("snapshot_bytes", str(project.snapshot.stat().st_size))
 
 
 def publish_refusal(project: Project, store: Store, findings: pd.DataFrame) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from pricing_pipeline.contracts.findings import Finding
-from pricing_pipeline.errors import counted, some_of
-from pricing_pipeline.warehouse.staging import CURRENT, current_sources, waiting_dates
+from pricing_pipeline.errors import counted
+from pricing_pipeline.warehouse.staging import CURRENT, waiting_dates
 from pricing_pipeline.warehouse.store import Store
 
 # An error from either stops the run.
@@ -35,23 +35,8 @@ def check_row_counts(store: Store) -> Iterator[Finding]:
                 "Backfill every date to load them again.",
             )
     if not store.count("logs"):
-        yield Finding("row_counts", "error", "No row of logs is loaded. Supply logs for the dates that were run.")
-    for source in current_sources(store).itertuples():
-        if source.kind == "skipped":
-            holds_data = source.file.lower().endswith(
-                (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".zip", ".bz2", ".zst")
-            )
-            yield Finding(
-                "row_counts",
-                "warning" if holds_data else "info",
-                f"{source.label} was skipped. {source.note}",
-            )
-    unused = sorted(
-        {note for (note,) in store.rows(f"SELECT note FROM {CURRENT} WHERE kind != 'skipped' AND note != ''")}
-    )
-    if unused:
         yield Finding(
-            "row_counts", "info", f"Columns not used: {some_of(unused)}. To use one, name it under [columns]."
+            "row_counts", "error", "No row of logs is loaded. Run without a date range, or supply logs for those dates."
         )
 
 
@@ -76,9 +61,9 @@ def check_rejected_rows(store: Store, limit: float) -> Iterator[Finding]:
         advice = "Correct them in the files; rejected_rows in warehouse.duckdb lists them all."
         if blocks:
             advice += f" The limit is {100 * limit:g}%: max_rejected_share under [checks]."
-        if blocks and store.value(f"SELECT count(*) {mine} AND kind = 'conflict'"):
-            advice += " If a file that you removed is out of date, drop its rows with `pricing forget`."
-            advice += ' If each line is one order, set roll_up = "orders" under [input].' * (table == "logs")
+            advice += " To drop the rows of a file that has left raw/, run `pricing forget`."
+        if blocks and table == "logs" and store.value(f"SELECT count(*) {mine} AND kind = 'conflict'"):
+            advice += ' If each line is one order, set roll_up = "orders" under [input].'
         shown = "".join(f"\n  {file}, line {line}: {reason}" for file, line, reason in examples)
         yield Finding(
             "rejected_rows",
@@ -88,10 +73,18 @@ def check_rejected_rows(store: Store, limit: float) -> Iterator[Finding]:
 
 
 def sources_over_limit(store: Store, limit: float) -> list[str]:
+    """Those that are over it themselves, in a table that is."""
     rows = store.rows(
         f"""
-        WITH faults AS (SELECT file AS label, count(*) AS faulty FROM rejected_rows WHERE {_AT_FAULT} GROUP BY ALL)
-        SELECT label FROM {CURRENT} JOIN faults USING (label) WHERE faulty > ? * data_lines
+        WITH faults AS (
+            SELECT file AS label, count(*) FILTER ({_AT_FAULT}) AS faulty, count(*) - faulty AS harmless
+            FROM rejected_rows GROUP BY file
+        ), shares AS (
+            SELECT label, kind, coalesce(faulty, 0) AS bad, data_lines - coalesce(harmless, 0) AS lines
+            FROM {CURRENT} LEFT JOIN faults USING (label)
+        )
+        SELECT label FROM shares
+        QUALIFY bad > $1 * lines AND sum(bad) OVER (PARTITION BY kind) > $1 * sum(lines) OVER (PARTITION BY kind)
         """,
         limit,
     )

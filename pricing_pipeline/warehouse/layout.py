@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pricing_pipeline.contracts.demand import DEMAND_PARAMETERS
 from pricing_pipeline.contracts.findings import FINDINGS
+from pricing_pipeline.contracts.gate import REJECTED_ROWS
 from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS
-from pricing_pipeline.contracts.results import REJECTED_ROWS
 from pricing_pipeline.errors import PricingError
 from pricing_pipeline.warehouse.store import Store, column_definitions
 
@@ -24,8 +24,10 @@ CREATE TABLE parameter_history (run_id VARCHAR, {column_definitions(DEMAND_PARAM
 CREATE SCHEMA staging;
 CREATE TABLE staging.state (key VARCHAR PRIMARY KEY, value VARCHAR);
 CREATE TABLE staging.sources (
-    source INTEGER, file VARCHAR, label VARCHAR, kind VARCHAR, note VARCHAR, columns VARCHAR[],
-    data_lines BIGINT, sha256 VARCHAR, signature VARCHAR, read_with VARCHAR,
+    source INTEGER, file VARCHAR, label VARCHAR, kind VARCHAR, note VARCHAR, data_lines BIGINT,
+    facts VARCHAR,       -- JSON: headers, unused columns and conventions, as in contracts.sources
+    sha256 VARCHAR, read_with VARCHAR,
+    signature VARCHAR,   -- archived, once a run has found the file gone
     standing VARCHAR,    -- pending until the gate sees it, then accepted or blocking
     replaced_by VARCHAR  -- the file whose newer version takes its place once that is accepted
 );

@@ -66,7 +66,7 @@ def load_logs(store: Store, first: date, last: date, controls: Sequence[str], se
             store.execute(f"DELETE FROM {table} WHERE {in_range}")
         store.execute(f"""
             CREATE OR REPLACE TEMP VIEW batch AS
-            SELECT label AS "@label", line AS "@line", file AS "@file", sha256 AS "@sha256",
+            SELECT label AS "@label", line AS "@line", file AS "@file", sha256 AS "@sha256", date AS "@day",
                 {period} AS date, {", ".join(values)}
             FROM staging.logs JOIN {CURRENT} USING (source) WHERE problem IS NULL AND {in_range}
         """)
@@ -109,6 +109,7 @@ def _one_row_per_key(store: Store, schema: pa.DataFrameSchema) -> str:
     return f"""
         SELECT {values}, 1 AS "@lines" FROM batch
         ANTI JOIN rejected_rows AS rejected ON rejected.file = "@label" AND rejected.line = "@line"
+            AND {"rejected.date = batch.date" if "date" in names else "rejected.input = 'products'"}
     """
 
 

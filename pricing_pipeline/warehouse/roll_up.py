@@ -1,26 +1,39 @@
 """Sum order lines or visits to one row per period, product and store."""
 
+from datetime import date, timedelta
+
 import pandera.pandas as pa
 
+from pricing_pipeline.market.calendar import WEEKDAYS
 from pricing_pipeline.settings.model import InputSettings
-from pricing_pipeline.warehouse.store import Store, quoted
+from pricing_pipeline.warehouse.staging import staged_dates
+from pricing_pipeline.warehouse.store import Store, column_list, quoted
 
+_FEWEST_LINES_TO_MATCH = 5  # fewer may be alike by chance
 _KEY = "date, product_id, store_id"
-_NOT_AVERAGED = ("date", "product_id", "store_id", "units", "sessions", "assignment_prob", "assignment_id")
+_OF_THE_DRAW = ("assignment_prob", "assignment_id", "assignment_probs")
+_NOT_AVERAGED = ("date", "product_id", "store_id", "units", "sessions", *_OF_THE_DRAW)
 
 
 def roll_up(store: Store, schema: pa.DataFrameSchema, settings: InputSettings) -> str:
     """Rejects the lines of `batch` that cannot be summed, and returns the query for the sums."""
-    # Equal lines are separate sales, but a file that equals another byte for byte was saved twice.
-    store.execute("""
+    # Equal lines are separate sales. But a file, or a whole day of lines, that equals another was exported twice.
+    store.execute(f"""
         INSERT INTO rejected_rows BY NAME
+        WITH days AS (
+            SELECT "@file", "@day", if(count(*) >= {_FEWEST_LINES_TO_MATCH},
+                sum(hash({column_list(schema.columns)})::HUGEINT)::VARCHAR, min("@sha256")) AS digest
+            FROM batch GROUP BY "@file", "@day"
+        ), originals AS (
+            SELECT "@file", "@day", min("@file") OVER (PARTITION BY "@day", digest) AS "@original" FROM days
+        )
         SELECT "@label" AS file, "@line" AS line, date, 'logs' AS input, 'copy' AS kind,
-            'The file is a duplicate of ' || original || ', which is loaded.' AS reason
-        FROM batch JOIN (SELECT "@sha256", min("@file") AS original FROM batch GROUP BY ALL) USING ("@sha256")
-        WHERE "@file" != original
+            'The lines of this day are a duplicate of those in ' || "@original" || ', which are loaded.' AS reason
+        FROM batch JOIN originals USING ("@file", "@day") WHERE "@file" != "@original"
     """)
     remaining = """(
-        SELECT * FROM batch ANTI JOIN rejected_rows AS rejected ON rejected.file = "@label" AND rejected.line = "@line"
+        SELECT * FROM batch ANTI JOIN rejected_rows AS rejected
+            ON rejected.file = "@label" AND rejected.line = "@line" AND rejected.date = batch.date
     )"""
     store.execute(f"""
         INSERT INTO rejected_rows BY NAME
@@ -47,10 +60,19 @@ def roll_up(store: Store, schema: pa.DataFrameSchema, settings: InputSettings) -
     averages = [_average(quoted(name), are_visits) for name in schema.columns if name not in _NOT_AVERAGED]
     return f"""
         SELECT {_KEY}, round(sum(units), 9) + 0.0 AS units, {sessions} AS sessions, {", ".join(averages)},
-            min(assignment_prob) FILTER (units >= 0) AS assignment_prob,
-            min(assignment_id) FILTER (units >= 0) AS assignment_id, count(*) AS "@lines"
+            {", ".join(f"min({name}) FILTER (units >= 0) AS {name}" for name in _OF_THE_DRAW)}, count(*) AS "@lines"
         FROM {remaining} GROUP BY {_KEY}
     """
+
+
+def partial_weeks(store: Store, settings: InputSettings) -> list[date]:
+    """The first and the last week, where the lines cover less of them than of the others."""
+    dates = staged_dates(store) if settings.period == "week" else []
+    if not dates:
+        return []
+    offsets = [(day.weekday() - WEEKDAYS.index(settings.week_starts)) % 7 for day in dates]
+    ends = ((0, offsets[0] > min(offsets)), (-1, offsets[-1] < max(offsets)))
+    return sorted({dates[end] - timedelta(offsets[end]) for end, is_short in ends if is_short})
 
 
 def _average(column: str, are_visits: bool) -> str:

@@ -4,18 +4,20 @@ A version that has passed the gate stays until its successor has too, so that re
 blocked a run brings back the rows that it had replaced.
 """
 
+import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date
 
 import pandas as pd
 
-from pricing_pipeline.contracts.sources import RawFile, Source
+from pricing_pipeline.contracts.sources import Facts, RawFile, Source
 from pricing_pipeline.errors import InputError, did_you_mean
 from pricing_pipeline.warehouse.store import Store, quoted
 
 CURRENT = "(SELECT * FROM staging.sources WHERE replaced_by IS NULL)"
+ARCHIVED = "archived"
 MAX_SPAN_YEARS = 20
 
 
@@ -74,21 +76,11 @@ def add_file(
     number = store.value("SELECT coalesce(max(source), 0) FROM staging.sources")
     for source in sources:
         number += 1
-        facts = (
-            source.label,
-            source.kind,
-            source.note,
-            source.columns,
-            source.data_lines,
-            sha256,
-            file.signature,
-        )
+        facts = json.dumps(asdict(source.facts))
         store.execute(
             "INSERT INTO staging.sources VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', NULL)",
-            number,
-            file.name,
-            *facts,
-            read_with,
+            *(number, file.name, source.label, source.kind, source.note, source.data_lines, facts),
+            *(sha256, read_with, file.signature),
         )
         if source.lines is not None and source.values is not None and len(source.lines):
             values = source.values.rename(columns={name: control_column(name) for name in controls})
@@ -101,6 +93,27 @@ def supersede(store: Store, old_file: str, new_file: str) -> None:
         old_file,
         new_file,
     )
+
+
+def set_apart(store: Store, file: str, first: date | None, last: date | None) -> None:
+    """A new file has taken an archived one's name. Unless it spans the same dates, the old rows stay, renamed."""
+    outside = store.value(
+        f"""
+        SELECT min(sha256) FROM staging.logs JOIN {CURRENT} USING (source)
+        WHERE file = ? AND problem IS NULL AND coalesce(date NOT BETWEEN ?::DATE AND ?::DATE, true)
+        """,
+        *(file, first, last),
+    )
+    if outside:
+        store.execute(
+            """
+            INSERT INTO staging.waiting_dates SELECT date FROM rejected_rows WHERE date IS NOT NULL
+            EXCEPT FROM staging.waiting_dates;
+            UPDATE staging.sources SET file = $2, label = $2 || label[len($1) + 1:]
+            WHERE file = $1 AND replaced_by IS NULL
+            """,
+            *(file, f"{file}@{outside[:8]}"),
+        )
 
 
 def withdraw(store: Store, file: str) -> None:
@@ -172,7 +185,11 @@ def require_plausible_span(store: Store) -> None:
 
 
 def current_sources(store: Store) -> pd.DataFrame:
-    return store.frame(f"SELECT file, label, kind, note, columns, data_lines, sha256 FROM {CURRENT} ORDER BY label")
+    sources = store.frame(f"""
+        SELECT file, label, kind, note, data_lines, facts, signature = '{ARCHIVED}' AS is_archived
+        FROM {CURRENT} ORDER BY label
+    """)
+    return sources.assign(facts=[Facts(**json.loads(facts)) for facts in sources["facts"]])
 
 
 def _delete(store: Store, condition: str) -> None:

@@ -1,0 +1,60 @@
+"""What a plan fitted from twelve randomised weeks loses against the true optimum, beside the textbook's."""
+
+import timeit
+
+import numpy as np
+
+import pricing_pipeline as pp
+from benchmarks import textbook
+from benchmarks.shops import KIND, arguments, measure_all, shops
+from benchmarks.truth import future_margin, true_shop
+from pricing_pipeline.demo.shop import LADDER, generate_shop
+from pricing_pipeline.policies.optimal import solve
+from pricing_pipeline.policies.rules import Menu, Rules
+
+DAYS = 180
+
+
+def all_shops(per_kind):
+    yield from shops(per_kind)
+    for kind, seed, recipe in shops(per_kind, anchors=["average"], long_run=-2.5, short_run=-6.0):
+        yield kind | {"anchor": "high-low"}, seed + 1_000_000, recipe
+
+
+def measure(seed, recipe):
+    shop = generate_shop(seed, recipe)
+    truth = true_shop(shop, recipe)
+    optimum = solve(truth, Menu.of(truth, LADDER, Rules()), DAYS)
+    plan = pp.optimal_plan(pp.fit_demand(shop.logs, shop.products), DAYS).multiplier.to_numpy().reshape(DAYS, -1)
+    paths = optimum.policy.multipliers, plan, np.tile(textbook.grid_search(textbook.fit(shop)), (DAYS, 1))
+    best, ours, theirs = (future_margin(shop, recipe, path) + optimum.left_behind(truth, path).sum() for path in paths)
+    return [
+        {
+            "plan_loss": 100 * (1 - ours / best),
+            "textbook_loss": 100 * (1 - theirs / best),
+            "high_low": np.ptp(plan, axis=0).any(),
+        }
+    ]
+
+
+def summarise(results):
+    """Losses are in percent of the optimum, counting the reference price that each leaves behind."""
+    by_kind = results.groupby(KIND, sort=False).mean()
+    by_kind.loc[("all", "", ""), :] = results.drop(columns=KIND).mean()
+    return by_kind
+
+
+def valuation_times():
+    shop = generate_shop()
+    fit, model, rule = pp.fit_demand(shop.logs, shop.products), textbook.fit(shop), pp.Promotions()
+    ours = min(timeit.repeat(lambda: pp.simulate(fit, rule, DAYS), number=1, repeat=50))
+    theirs = min(
+        timeit.repeat(lambda: textbook.value(model, lambda day: 0.85 if day % 35 >= 28 else 1.0), number=1, repeat=5)
+    )
+    return f"Valuing the rule: {1000 * ours:.1f} ms, against {1000 * theirs:.0f} ms: {theirs / ours:.0f}x"
+
+
+if __name__ == "__main__":
+    options = arguments(__doc__, 40)
+    print(summarise(measure_all(measure, all_shops(options.shops), options.workers)))
+    print(valuation_times())

@@ -1,0 +1,82 @@
+"""Which rows give the price effect, and whether each date gets an intercept."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from pricing_pipeline.arrays import Bools
+from pricing_pipeline.demand.form import STATIC, usual_form
+from pricing_pipeline.demand.glm import ROUGH, Glm, stack
+from pricing_pipeline.demand.options import ModelOptions
+from pricing_pipeline.demand.outcome import Outcome
+from pricing_pipeline.demand.sample import Sample, build_sample, sales_of
+from pricing_pipeline.errors import NotIdentifiedError, some_of
+from pricing_pipeline.market.panel import Panel
+
+_COST_OF_A_DATE = 3.0  # in dispersion-adjusted deviance: chance gains 1, and all but never 3
+_LEAST_VARIATION_LEFT = 0.1  # by date effects, of the variation in price
+
+
+def evidence_sample(panel: Panel, options: ModelOptions) -> tuple[Outcome, Sample]:
+    """The randomised rows alone where they can give a price effect; otherwise every row."""
+    if panel.randomised.any() and not panel.randomised.all():
+        with suppress(NotIdentifiedError):
+            return sample_of(panel, panel.randomised, options)
+    return sample_of(panel, np.ones_like(panel.randomised), options)
+
+
+def sample_of(panel: Panel, wanted: Bools, options: ModelOptions) -> tuple[Outcome, Sample]:
+    """The wanted rows, with date effects where they fit better and leave the price effect in sight."""
+    sales = sales_of(panel, wanted)
+    plain = build_sample(panel, sales, wanted)
+    _require_price_variation(plain)
+    if options.time_effects is False:
+        return sales, plain
+    try:
+        dated = build_sample(panel, sales, wanted, time_effects=True)
+        _require_price_variation(dated)
+        return sales, dated if options.time_effects or _dates_help(plain, dated, options) else plain
+    except NotIdentifiedError:
+        if options.time_effects:
+            raise
+        return sales, plain
+
+
+def _require_price_variation(sample: Sample) -> None:
+    if STATIC.is_identified(sample):
+        return
+    if sample.independent(STATIC.price_terms(sample)):
+        raise NotIdentifiedError(
+            f"Prices move only together with {some_of(sample.controls)}, so the two effects cannot be told "
+            "apart. Randomise prices, product by product."
+        )
+    if sample.effects.dates is not None:
+        raise NotIdentifiedError(
+            "Prices change only sitewide, so date effects absorb them. Randomise prices product by "
+            "product, or set time_effects = false."
+        )
+    raise NotIdentifiedError(
+        "There is no variation in price: no product's price moves against its list price. "
+        "Randomise prices for some weeks."
+    )
+
+
+def _dates_help(plain: Sample, dated: Sample, options: ModelOptions) -> bool:
+    if _price_variation(dated) < _LEAST_VARIATION_LEFT * _price_variation(plain):
+        return False
+    usual = usual_form(plain.panel, options.memory)
+    form = usual if options.anchor != "none" and usual.is_identified(dated) else STATIC
+    without, with_dates = form.fit(plain, tolerance=ROUGH), form.fit(dated, tolerance=ROUGH)
+    # Deviances, because date effects drop the dates on which nothing sold, which they fit exactly.
+    gain = _deviance(plain, without) - _deviance(dated, with_dates)
+    added = with_dates.parameters - without.parameters
+    return gain / max(1.0, with_dates.dispersion()) > _COST_OF_A_DATE * max(added, 1)
+
+
+def _deviance(sample: Sample, glm: Glm) -> float:
+    return float(sample.outcome.deviance(sample.outcome.units - glm.residual).sum())
+
+
+def _price_variation(sample: Sample) -> float:
+    log_price = stack(STATIC.price_terms(sample), len(sample.rows))
+    return float(np.sum(sample.effects.partial_out(log_price, np.ones(len(sample.rows))) ** 2))

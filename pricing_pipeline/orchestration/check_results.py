@@ -1,0 +1,29 @@
+"""Findings as Dagster's asset checks."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+import dagster as dg
+import pandas as pd
+
+from pricing_pipeline.orchestration.metadata import table_value
+
+_FINDINGS_SHOWN = 50
+
+
+def check_specs(asset: str, checks: Mapping[str, str], blocking: Collection[str] = ()) -> list[dg.AssetCheckSpec]:
+    return [
+        dg.AssetCheckSpec(name, asset=asset, description=about, blocking=name in blocking)
+        for name, about in checks.items()
+    ]
+
+
+def check_results(findings: pd.DataFrame, names: Iterable[str]) -> Iterator[dg.AssetCheckResult]:
+    for name in names:
+        found = findings[findings["check_name"] == name].drop(columns=["check_name", "asset"])
+        errors, warnings = (int((found["severity"] == level).sum()) for level in ("error", "warning"))
+        yield dg.AssetCheckResult(
+            check_name=name,
+            passed=not errors and not warnings,
+            severity=dg.AssetCheckSeverity.ERROR if errors else dg.AssetCheckSeverity.WARN,
+            metadata={"errors": errors, "warnings": warnings, "findings": table_value(found.head(_FINDINGS_SHOWN))},
+        )

@@ -1,0 +1,91 @@
+"""Assets that plan prices, and ask what could go wrong."""
+
+import pandas as pd
+
+from pricing_pipeline.checks.identification import doubts_about
+from pricing_pipeline.contracts.decisions import (
+    EXPLORATION_COSTS,
+    PLAN_PRODUCTS,
+    PLAN_STATUS,
+    POLICY_REGRETS,
+    PRICE_PLAN,
+    PROMOTION_TRAP,
+    ROBUSTNESS,
+    RULE_COSTS,
+    SENSITIVITY,
+)
+from pricing_pipeline.contracts.findings import Finding
+from pricing_pipeline.errors import NotIdentifiedError
+from pricing_pipeline.evaluation.simulator import run_policy
+from pricing_pipeline.orchestration.session import Session
+from pricing_pipeline.orchestration.step import Made, table_asset
+from pricing_pipeline.studies.exploration import exploration_costs, promotion_trap
+from pricing_pipeline.studies.plan import plan_by_series, plan_status, plan_table, reason_to_withhold
+from pricing_pipeline.studies.rule_costs import rule_costs
+from pricing_pipeline.studies.scenarios import scenarios_of
+from pricing_pipeline.studies.sensitivity import study_sensitivity
+
+_CONFLICTS_LISTED = 500
+
+
+@table_asset(
+    SENSITIVITY,
+    POLICY_REGRETS,
+    ROBUSTNESS,
+    EXPLORATION_COSTS,
+    PROMOTION_TRAP,
+    deps=["policy_values"],
+    group="decisions",
+)
+def sensitivity(session: Session) -> Made:
+    lineup, settings = session.lineup, session.settings
+    shop = lineup.scope.shop.only(lineup.scope.sampled[0])
+    scenarios = scenarios_of(
+        session.panel, lineup.fit, shop, settings.model.options, settings.simulator.start == "list"
+    )
+    tables = study_sensitivity(lineup, list(scenarios))
+    tables |= {
+        "exploration_costs": exploration_costs(lineup, settings.plan.ladder),
+        "promotion_trap": promotion_trap(lineup),
+    }
+    return Made(
+        tables, {"evidence": lineup.fit.model.evidence, "worst_regret": float(tables["sensitivity"]["regret"].max())}
+    )
+
+
+@table_asset(
+    PRICE_PLAN,
+    PLAN_STATUS,
+    PLAN_PRODUCTS,
+    RULE_COSTS,
+    deps=["demand_parameters"],
+    group="decisions",
+    checks={"rules": "The rules leave every product a price."},
+)
+def price_plan(session: Session) -> Made:
+    settings = session.settings.plan
+    try:
+        lineup = session.lineup
+    except NotIdentifiedError as error:
+        return _withheld(str(error))
+    scope, evidence = lineup.scope, lineup.fit.model.evidence
+    doubts = doubts_about(session.panel, lineup.fit)
+    if reason := reason_to_withhold(scope, evidence, doubts, settings.aim, settings.allow_observational):
+        return _withheld(reason)
+    by_series = plan_by_series(
+        scope, lineup.plan, run_policy(scope.shop, lineup.rule(scope), scope.periods).earned, evidence
+    )
+    tables = {
+        "price_plan": plan_table(scope, lineup.plan, evidence),
+        "plan_status": plan_status(lineup.plan),
+        "plan_products": by_series,
+        "rule_costs": rule_costs(scope, settings.ladder).assign(evidence=evidence),
+    }
+    conflicts = [
+        Finding("rules", "warning", message, product_id=product) for product, message in scope.conflicts.items()
+    ]
+    return Made(tables, {"evidence": evidence, "gain": float(by_series["gain"].sum())}, conflicts[:_CONFLICTS_LISTED])
+
+
+def _withheld(reason: str) -> Made:
+    return Made({"plan_status": pd.DataFrame({"planned": [False], "reason": [reason]})}, {"withheld": reason})

@@ -1,0 +1,78 @@
+"""Settings for rules, the incumbent, candidates and the simulator."""
+
+import re
+from datetime import date
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pricing_pipeline.policies.preset import Promotions, RandomMix
+from pricing_pipeline.policies.rules import Rules
+from pricing_pipeline.settings.section import Multiplier, Section
+
+OwnPolicy = Literal["rule", "greedy", "fixed", "optimal", "q_learning"]
+_RESERVED = r"(rule|greedy|fixed|optimal|plan|q_learning.*|constant_[\d.]+|best_for_.*)"
+_KINDS = ("multiplier", "categories", "price_list", "promotions", "mix", "python", "policy")
+
+
+class RuleSettings(Section):
+    min_margin: float | None = None
+    max_step: float | None = None
+    min_hold_days: int = 1
+    price_endings: tuple[float, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _are_sound(self) -> Self:
+        self.rules()
+        return self
+
+    def rules(self) -> Rules:
+        return Rules(**dict(self))
+
+
+class PromotionSettings(Section):
+    multiplier: Multiplier = 0.85
+    every_weeks: Annotated[int, Field(ge=1)] = 5
+    days: Annotated[int, Field(ge=1)] = 7
+    dates: tuple[tuple[date, date], ...] = ()
+
+    def policy(self, name: str) -> Promotions:
+        return Promotions(**dict(self), name=name)
+
+
+class SimulatorSettings(Section):
+    rule: PromotionSettings | None = None
+    start: Literal["today", "list"] = "today"
+    q_learning: bool = True
+    default_candidates: bool = True
+
+
+class Candidate(Section):
+    name: Annotated[str, Field(min_length=1, max_length=60)] | None = None
+    multiplier: Multiplier | None = None
+    categories: dict[str, Multiplier] | None = None
+    price_list: str | None = None
+    promotions: PromotionSettings | None = None
+    mix: dict[Multiplier, float] | None = None
+    hold_days: Annotated[int, Field(ge=1)] = 7
+    python: Annotated[str, Field(pattern=r"^.+:\w+$")] | None = None
+    policy: OwnPolicy | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
+            raise ValueError(f"each needs exactly one of {', '.join(_KINDS)}")
+        if self.name and (self.policy or re.fullmatch(_RESERVED, self.name)):
+            raise ValueError(f"the name '{self.name}' cannot be used: the pipeline names its own policies")
+        if not self.name and not self.policy and self.multiplier is None:
+            raise ValueError("each needs a name, unless it is a multiplier or a policy")
+        if self.mix is not None:
+            RandomMix(self.mix, name=self.name or "")
+        return self
+
+    @property
+    def file(self) -> str | None:
+        """The one that it reads, relative to the project."""
+        module = (self.python or "").rpartition(":")[0]
+        return self.price_list or (module if module.endswith(".py") else None)
