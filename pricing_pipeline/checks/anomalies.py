@@ -18,8 +18,10 @@ from pricing_pipeline.demand.sample import Sample
 
 Kind = Literal["day", "arm", "row", "week"]
 
-FALSE_ALARM_RATE = 0.004  # for each of the four kinds, over all its tests
-SMALLEST_RATIO = 1.4  # a smaller gap is no broken feed, however certain
+# The chance that a clean log has a group flagged as too high, and as too low. A feed that drops
+# to nothing is plain at any level, so most of the allowance goes to finding a doubled arm.
+_FALSE_ALARMS = {"arm": (0.02, 0.0005), "day": (0.001, 0.001), "row": (0.001, 0.001), "week": (0.001, 0.001)}
+_SMALLEST_RATIO = 1.3  # a smaller gap is no broken feed, however certain
 _SALE_DEPTH = 0.03
 _NEIGHBOURING_DAYS = 29
 _MAX_ROUNDS = 12
@@ -79,7 +81,7 @@ def _plainly_broken(sample: Sample) -> Bools:
 def _cells(kind: Kind, model: Expectation, cell: Ints, tested: Bools) -> Anomalies:
     observed, expected = model.totals(cell, tested)
     z = surprise(observed, expected, model.noise(cell, tested))
-    flagged = _stands_out(z, observed, expected)
+    flagged = _stands_out(kind, z, observed, expected)
     return Anomalies(kind, cell, tested, observed, expected, z, flagged, np.zeros_like(flagged))
 
 
@@ -105,7 +107,7 @@ def _arms(model: Expectation, arm: Ints, suspect: Bools) -> Anomalies:
     beyond = (model.outcome.units - mean) * np.sign(z)[arm]
     wildest = np.zeros(len(z))
     np.maximum.at(wildest, arm, beyond)
-    flagged = _stands_out(z, observed, expected) & (group_sum(arm, beyond) - wildest > 2.5 * np.sqrt(noise))
+    flagged = _stands_out("arm", z, observed, expected) & (group_sum(arm, beyond) - wildest > 1.7 * np.sqrt(noise))
 
     # A broken arm makes its neighbours look wrong too. Blame the one that is also odd for an ordinary day.
     ordinary = group_sum(arm, model.outcome.mean_and_variance(model.usual_score)[0])
@@ -128,17 +130,18 @@ def _days(model: Expectation, tested: Bools, on_sale: Bools) -> Anomalies:
     spread = _robust_spread(model.day_level - around) * (1 + 2 / np.sqrt(len(around)))
     sampling = weight + model.shock * group_sum(model.day, variance**2 * tested)
     z = surprise(observed, expected, np.maximum(sampling, (spread * weight) ** 2))
-    flagged = _stands_out(z, observed, expected) & (np.bincount(model.day, tested) > 1)
+    flagged = _stands_out("day", z, observed, expected) & (np.bincount(model.day, tested) > 1)
     return Anomalies("day", model.day, tested, observed, expected, z, flagged, on_sale & ~all_or_none(observed))
 
 
-def _stands_out(z: Floats, observed: Outcome, expected: Floats) -> Bools:
+def _stands_out(kind: Kind, z: Floats, observed: Outcome, expected: Floats) -> Bools:
     tested = z[z != 0]
     if not len(tested):
         return np.zeros(len(z), bool)
     spread = max(_robust_spread(tested), 1.0) if len(tested) >= 30 else 1.0
-    is_large = (observed.units > SMALLEST_RATIO * expected) | (SMALLEST_RATIO * observed.units < expected)
-    is_rare = np.abs(z) > spread * -ndtri(FALSE_ALARM_RATE / (2 * len(tested)))
+    is_large = (observed.units > _SMALLEST_RATIO * expected) | (_SMALLEST_RATIO * observed.units < expected)
+    above, below = spread * -ndtri(np.array(_FALSE_ALARMS[kind]) / len(tested))
+    is_rare = (z > above) | (z < -below)
     return is_rare & (is_large | all_or_none(observed))
 
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import xlogy
 
 from pricing_pipeline.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
-from pricing_pipeline.demand.form import usual_form
+from pricing_pipeline.demand.form import Form, usual_form
 from pricing_pipeline.demand.glm import ROUGH, fit_glm, stack
 from pricing_pipeline.demand.outcome import Outcome
 from pricing_pipeline.demand.sample import Sample
@@ -48,12 +49,12 @@ class Expectation:
 def regressors(sample: Sample) -> dict[str, Floats]:
     """The usual price terms, and the depth of the day's sale, which stands for its marketing push."""
     terms = {**sample.controls, **usual_form(sample.panel).price_terms(sample)}
+    # The anchor is not known yet, so the others' shapes get a term each.
+    shorter = usual_form(sample.panel).memory ** 3
+    terms[" recent"], terms[" rise"] = list(Form("loss_averse", shorter).price_terms(sample).values())[1:]
+    terms[" lowest"] = Form("lowest", shorter**0.5).price_terms(sample)["short_run"]
     terms[" sale"] = sale_depth(sample)[group_codes(sample.panel.period[sample.rows])]
-    kept = sample.independent(terms)
-    # Rounding to the cent keeps a sitewide sale's depth a hair away from its price.
-    if " sale" in kept and not sample.panel.randomised.any():
-        kept.remove(" sale")
-    return {name: terms[name] for name in kept}
+    return {name: terms[name] for name in sample.independent(terms)}
 
 
 def sale_depth(sample: Sample) -> Floats:
@@ -89,18 +90,16 @@ def expect(sample: Sample, terms: dict[str, Floats], clean: Bools) -> Expectatio
 
 
 def surprise(cells: Outcome, expected: Floats, noise: Floats) -> Floats:
-    """Signed standard deviations: by deviance or on the scale of the score, whichever is milder.
+    """Signed standard deviations, from the deviance.
 
-    The deviance overrates spikes in noisy sales, and the score overrates zeros in small counts.
+    Noise beyond the likelihood's own scales it down as a negative binomial's would: most for a spike.
     """
-    is_binomial = cells.family == "binomial"
-    plain = expected * (1 - ratio(expected, cells.exposure)) if is_binomial else expected
-    by_deviance = np.sqrt(cells.deviance(expected) * np.minimum(ratio(plain, noise), 1))
-    change = np.log((cells.units + 0.5) / (expected + 0.5))
-    if is_binomial:
-        change -= np.log((cells.exposure - cells.units + 0.5) / (np.maximum(cells.exposure - expected, 0) + 0.5))
-    by_score = np.abs(change) * ratio(plain, np.sqrt(noise))
-    return np.sign(cells.units - expected) * np.minimum(by_deviance, by_score)
+    units, mean = cells.units, np.maximum(expected, 1e-9)
+    plain = mean * (1 - ratio(mean, cells.exposure)) if cells.family == "binomial" else mean
+    shape = mean / np.maximum(ratio(noise, plain) - 1, 1e-6)
+    sold = xlogy(units, units / mean)
+    discount = ratio(sold - (units + shape) * np.log1p((units - mean) / (mean + shape)), sold - units + mean)
+    return np.sign(units - expected) * np.sqrt(cells.deviance(expected) * np.clip(discount, 0, 1))
 
 
 def _shock_variance(residual: Floats, variance: Floats) -> float:

@@ -12,7 +12,6 @@ from pricing_pipeline.demand.glm import Glm, stack
 from pricing_pipeline.demand.outcome import Outcome
 from pricing_pipeline.errors import NotIdentifiedError
 from pricing_pipeline.market.draws import draws_of
-from pricing_pipeline.market.equation import PRICE_TERMS
 from pricing_pipeline.market.panel import Panel
 
 _ROUNDING = 0.004  # a move in log price that rounding to the cent can explain
@@ -69,7 +68,7 @@ class Sample:
         for name, column, left in zip(terms, columns, within, strict=True):
             for direction in basis.values():
                 left -= (left @ direction) * direction
-            if np.abs(left).max() > (_ROUNDING if name in PRICE_TERMS else 1e-7 * np.abs(column).max()):
+            if np.abs(left).max() > (1e-7 * np.abs(column).max() if name in self.panel.controls else _ROUNDING):
                 basis[name] = left / np.linalg.norm(left)
         return list(basis)
 
