@@ -14,7 +14,8 @@ test: $(READY)
 	$(BIN)/pytest -n 2 -m "not slow"
 
 test-all: $(READY)
-	$(BIN)/pytest -n 2
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt playwright
+	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -33,5 +34,5 @@ $(READY): pyproject.toml constraints.txt
 
 # Resolves the newest versions in a scratch environment, and records names and versions only.
 pins:
-	scratch=$$(mktemp -d) && $(PYTHON) -m venv $$scratch && $$scratch/bin/pip install --quiet -e ".[dev]" \
+	scratch=$$(mktemp -d) && $(PYTHON) -m venv $$scratch && $$scratch/bin/pip install --quiet -e ".[dev,browser]" \
 		&& $$scratch/bin/pip list --format=freeze --exclude-editable --exclude pip > constraints.txt && rm -r $$scratch

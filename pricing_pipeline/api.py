@@ -1,18 +1,22 @@
 """The Python interface: pandas frames in and out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from pricing_pipeline.checks.audit import audit
 from pricing_pipeline.checks.identification import doubts_about_slope
 from pricing_pipeline.contracts.bandit_log import conform_bandit_log
+from pricing_pipeline.contracts.columns import day as day_column
+from pricing_pipeline.contracts.columns import table
+from pricing_pipeline.contracts.experiments import ASSIGNMENTS
 from pricing_pipeline.contracts.findings import findings_table
 from pricing_pipeline.contracts.inputs import PRODUCTS, logs_schema
-from pricing_pipeline.contracts.validation import conform_input, empty
+from pricing_pipeline.contracts.validation import conform, conform_input, empty
 from pricing_pipeline.demand.fit import fit_panel
 from pricing_pipeline.demand.options import ModelOptions
 from pricing_pipeline.demand.result import DemandFit
@@ -21,6 +25,8 @@ from pricing_pipeline.evaluation.importance import Weights, estimates_table, imp
 from pricing_pipeline.evaluation.off_policy import estimate_policies
 from pricing_pipeline.evaluation.rewards import Reward
 from pricing_pipeline.evaluation.simulator import LONGEST_HORIZON_DAYS, run_policy
+from pricing_pipeline.experiments.assignment import assign_prices, panel_for_drawing
+from pricing_pipeline.experiments.options import DrawOptions
 from pricing_pipeline.market.equation import Anchor
 from pricing_pipeline.market.ladder import STANDARD_LADDER
 from pricing_pipeline.market.panel import Panel, build_panel
@@ -35,6 +41,7 @@ from pricing_pipeline.studies.scope import PlanOptions, Scope, scope_of
 
 __all__ = ["ByCategory", "Choice", "Constant", "InputError", "PriceList", "PricingError", "Promotions", "RandomMix"]
 
+_DATE = table("the call", "", date=day_column("The first day of the hold."))
 AnyPolicy = Policy | Callable[[State], Any]
 
 
@@ -142,9 +149,38 @@ def optimal_plan(
     return plan_table(scope, choose_plan(fit, scope), fit.model.evidence)
 
 
+def assign(
+    logs: pd.DataFrame,
+    products: pd.DataFrame | None,
+    date: Any,
+    seed: int = 0,
+    floor: float = 0.02,
+    ceiling: float = 0.8,
+    *,
+    rules: Rules | None = None,
+    model: Mapping[str, Any] | None = None,
+    **draw: Any,
+) -> pd.DataFrame:
+    """Draw the prices of the hold that starts on `date`, from the logs before it, as an `assignments` table.
+
+    `draw` takes the settings of [experiment], and `model` the options of fit_demand. Nothing is recorded.
+    """
+    options, model_options = DrawOptions(seed=seed, floor=floor, ceiling=ceiling, **draw), ModelOptions(**model or {})
+    day = np.datetime64(conform(pd.DataFrame({"date": [date]}), _DATE)["date"][0], "D")
+    panel = panel_for_drawing(*_frames(logs, products, model_options.controls), day, options, model_options.controls)
+    return conform(assign_prices(panel, day, options, model_options, rules or Rules()), ASSIGNMENTS)
+
+
 def _panel(logs: pd.DataFrame, products: pd.DataFrame | None, controls: Sequence[str] = ()) -> Panel:
-    products = empty(PRODUCTS) if products is None else conform_input(products, PRODUCTS)
-    return build_panel(conform_input(logs, logs_schema(controls)), products, controls)
+    return build_panel(*_frames(logs, products, controls), controls)
+
+
+def _frames(
+    logs: pd.DataFrame, products: pd.DataFrame | None, controls: Sequence[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return conform_input(logs, logs_schema(controls)), empty(PRODUCTS) if products is None else conform_input(
+        products, PRODUCTS
+    )
 
 
 def _policy(policy: Any, catalogue: pd.DataFrame) -> Policy:

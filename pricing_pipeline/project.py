@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 DEFAULT_FOLDER = Path("data/demo")
@@ -33,6 +34,17 @@ class Project:
     @property
     def plan_export(self) -> Path:
         return self.folder / "price_plan.csv"
+
+    @property
+    def proposal(self) -> Path:
+        return self.folder / "experiment.toml"
+
+    @property
+    def assignments(self) -> Path:
+        return self.folder / "assignments"
+
+    def decision(self, first_day: date) -> Path:
+        return self.assignments / f"{first_day}.csv"
 
     @property
     def answer_key(self) -> Path:

@@ -16,7 +16,7 @@ from benchmarks.truth import held_value
 from pricing_pipeline.api import _panel
 from pricing_pipeline.checks.results import check_agreement
 from pricing_pipeline.checks.reward_rate import check_reward_rate
-from pricing_pipeline.demo.shop import DRAW_PROBABILITIES, LADDER, Recipe, generate_shop, references_of
+from pricing_pipeline.demo.shop import LADDER, Recipe, generate_shop, references_of
 
 
 def estimates(shop, policy, logs=None, **model):
@@ -114,7 +114,7 @@ def test_support_is_by_experiment_unless_vectors_were_recorded(shop):
     two_experiments = shop.logs[(dates < "2025-06-30") | ((dates >= "2025-07-14") & ~is_top)]
     assert set(estimates(shop, pp.Constant(1.15), two_experiments).status) == {"unsupported"}
 
-    full, narrow = dict(zip(LADDER.tolist(), DRAW_PROBABILITIES.tolist(), strict=True)), {0.85: 0.5, 1.0: 0.5}
+    full, narrow = dict(zip(LADDER.tolist(), Recipe().probabilities, strict=True)), {0.85: 0.5, 1.0: 0.5}
     vectors = pd.Series(json.dumps(full), shop.logs.index).mask(shop.logs.product_id == "P003", json.dumps(narrow))
     table = estimates(shop, pp.Constant(1.15), shop.logs.assign(assignment_probs=vectors))
     assert table.reason["sustained"] == "The experiment could not draw 1.15 of list price for 1 product (P003)."

@@ -15,7 +15,7 @@ def load(folder, text, encoding="utf-8"):
 
 def test_the_template_sets_nothing_and_shows_every_setting(tmp_path):
     assert load(tmp_path, settings_template(), "utf-8-sig") == Settings()
-    everything = load(tmp_path, re.sub(r"^# (?=\w+ = |\[\[)", "", settings_template(), flags=re.MULTILINE))
+    everything = load(tmp_path, re.sub(r"^# (?=\w+ = |\[)", "", settings_template(), flags=re.MULTILINE))
     for name, section in everything:
         if hasattr(section, "model_fields_set"):
             assert section.model_fields_set == set(type(section).model_fields), name

@@ -9,6 +9,7 @@ import numpy as np
 from pricing_pipeline.checks.assumptions import check_assumptions
 from pricing_pipeline.checks.identification import check_identification
 from pricing_pipeline.checks.propensity import check_propensity_calibration
+from pricing_pipeline.checks.proxy import check_proxy
 from pricing_pipeline.checks.reward_rate import check_reward_rate
 from pricing_pipeline.checks.zero_propensity import check_zero_propensity
 from pricing_pipeline.contracts.findings import Finding
@@ -23,6 +24,7 @@ CHECKS = {
     "propensity_calibration": "Prices were drawn as often as the logged probabilities say.",
     "reward_rate": "No day, arm or product sold so oddly that its feed looks broken.",
     "identification": "The logs can give the causal effect of price.",
+    "proxy_reward": "Where there is a proxy for pending sales, it tracks the real ones.",
     "assumptions": "List prices, costs and traffic are there for every product that needs them.",
 }
 
@@ -48,6 +50,7 @@ def audit(panel: Panel, options: ModelOptions, ladder: Sequence[float], accepted
     findings += [
         *check_zero_propensity(panel, rungs),
         *check_propensity_calibration(panel, rungs),
+        *check_proxy(panel),
         *check_assumptions(panel, fit),
     ]
     return Audit(findings, panel, fit)

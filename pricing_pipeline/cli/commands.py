@@ -2,8 +2,7 @@
 
 import io
 import sys
-from collections.abc import Collection
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +67,24 @@ def run(folder: Path, first: datetime | None, last: datetime | None) -> None:
         raise click.UsageError("Give --from and --to together.")
     if first and last and first > last:
         raise click.UsageError("--from is after --to.")
-    _run(Project(folder), (first.date(), last.date()) if first and last else None)
+    _run(Project(folder), backfill=(first.date(), last.date()) if first and last else None)
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+@click.option("--date", "day", type=_DATE, metavar="DATE", required=True, help="The hold's first day, as YYYY-MM-DD.")
+def assign(folder: Path, day: datetime) -> None:
+    """Draw and record the prices of the hold period that starts on DATE."""
+    project = Project(folder)
+    _run(project, draw_for=day.date())
+    click.echo(f"Prices: {project.decision(day.date()).resolve()}")
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+def bandits(folder: Path) -> None:
+    """Simulate a year of each way of drawing prices, and add that to the report."""
+    _run(Project(folder), study_bandits=True)
 
 
 @main.command()
@@ -90,10 +106,10 @@ def ui(folder: Path, port: int) -> None:
     serve(Project(folder), port, lambda: click.echo("Waiting for a run to finish."))
 
 
-def _run(project: Project, dates: tuple[date, date] | None = None, forget: Collection[str] = ()) -> None:
+def _run(project: Project, **request: Any) -> None:
     from pricing_pipeline.cli.terminal import Terminal
-    from pricing_pipeline.orchestration.commands import run_project
+    from pricing_pipeline.orchestration.commands import Request, run_project
 
     with Terminal() as terminal:
-        summary = run_project(project, terminal, dates, forget)
+        summary = run_project(project, terminal, Request(**request))
     terminal.show(summary, project)

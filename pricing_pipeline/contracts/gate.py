@@ -26,7 +26,7 @@ REJECTED_ROWS = table(
 
 HELD_OUT_ROWS = table(
     "held_out_rows",
-    "Rows of logs whose sales the models ignore, because they are in error or cover part of a week.",
+    "Rows of logs whose sales the models ignore, as they are in error, pending, or part of a week.",
     date=day("The period."),
     product_id=PRODUCT,
     store_id=STORE,

@@ -54,6 +54,9 @@ LOGS = pa.DataFrameSchema(
         ),
         "unit_cost": number("Cost per unit in that period.", NOT_NEGATIVE, nullable=True),
         "list_price": number("The list price in that period.", POSITIVE, nullable=True),
+        "proxy_units": number(
+            "An early signal of units, for rows whose sales are pending.", NOT_NEGATIVE, nullable=True
+        ),
         "reference_price": number("The price that customers expected.", POSITIVE, nullable=True),
     },
     unique=["date", "product_id", "store_id"],

@@ -106,9 +106,10 @@ def sales_of(panel: Panel, wanted: Bools) -> Outcome:
     )
     has_traffic = each_series and counted.any() and 2 * np.isnan(panel.sessions[wanted]).sum() <= wanted.sum()
     exposure = np.where(_closed(panel), 0.0, panel.sessions if has_traffic else 1.0)
+    sales = Outcome("poisson", panel.units, exposure)
     if has_traffic and not (panel.units > panel.sessions)[counted].any():
-        return Outcome("binomial", np.fmin(panel.units, exposure), exposure)
-    return Outcome("poisson", panel.units, exposure)
+        sales = Outcome("binomial", np.fmin(panel.units, exposure), exposure)
+    return sales if panel.fade is None else sales.weighted(panel.fade)
 
 
 def other_terms(panel: Panel) -> dict[str, Floats]:

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from pricing_pipeline.arrays import Floats, Ints, group_codes, group_count, group_first, group_sum, ratio
-from pricing_pipeline.demand.glm import Glm
+from pricing_pipeline.demand.glm import Glm, stack
 from pricing_pipeline.demand.sample import Sample
 from pricing_pipeline.market.equation import price_effect
 
@@ -81,9 +81,11 @@ class Working:
 
 def linearise(sample: Sample, glm: Glm, prices: dict[str, Floats]) -> Working:
     weight = np.maximum(glm.variance, 1e-12)
-    effect = price_effect(glm.coefficients, prices)
+    effect = price_effect(glm.coefficients, prices) if prices else 0.0
     plain = Working(sample, weight, effect + glm.residual / weight)
-    dispersion, shock = _noise(plain, np.array([plain.whiten(values) for values in prices.values()]))
+    dispersion, shock = _noise(
+        plain, stack({name: plain.whiten(values) for name, values in prices.items()}, len(weight))
+    )
     return replace(plain, dispersion=dispersion, shock=shock)
 
 

@@ -13,7 +13,6 @@ from scipy.special import expit, ndtri
 from pricing_pipeline.arrays import Floats
 
 LADDER = np.array([0.85, 0.90, 0.95, 1.00, 1.05, 1.10, 1.15])
-DRAW_PROBABILITIES = np.array([0.10, 0.13, 0.17, 0.20, 0.17, 0.13, 0.10])
 _CATEGORIES = np.array(["garden", "kitchen", "lighting", "textiles"])
 
 
@@ -38,6 +37,7 @@ class Recipe:
     marketing_push: float = 0.49
     weekly_product_shock: float = 0.0
     daily_sitewide_shock: float = 0.0
+    probabilities: tuple[float, ...] = (0.10, 0.13, 0.17, 0.20, 0.17, 0.13, 0.10)
     uneven_draws: bool = False  # probabilities that differ by product and hold, as a bandit's do
 
 
@@ -59,7 +59,7 @@ def generate_shop(seed: int = 0, recipe: Recipe = Recipe()) -> SimulatedShop:
     on_sale = ~in_experiment & (day // 7 % 5 == 3)[:, None]
 
     hold = np.maximum(day - recipe.history_days, 0) // recipe.hold_days
-    chances = np.tile(DRAW_PROBABILITIES, (hold[-1] + 1, count, 1))
+    chances = np.tile(recipe.probabilities, (hold[-1] + 1, count, 1))
     if recipe.uneven_draws:
         chances = 0.02 + 0.86 * random.dirichlet(np.ones(len(LADDER)), chances.shape[:2])
     rung = np.sum(random.random((*chances.shape[:2], 1)) >= chances.cumsum(axis=2)[..., :-1], axis=2)

@@ -28,12 +28,14 @@ class Panel:
     unit_cost: Floats
     units: Floats
     sessions: Floats
+    proxy: Floats
     probability: Floats
     assignment: Ints  # -1 where the log names no draw
     recorded: Recorded
     supplied_reference: Floats
     controls: dict[str, Floats]
     trusted: Bools  # rows whose sales may be learned from; the others still move the reference
+    fade: Floats | None = None  # what each row still counts for, where old evidence is discounted
 
     @property
     def n_series(self) -> int:
@@ -142,6 +144,7 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
         unit_cost=unit_cost,
         units=column("units"),
         sessions=column("sessions"),
+        proxy=column("proxy_units"),
         probability=probability,
         assignment=pd.factorize(logs["assignment_id"])[0][order],
         recorded=Recorded.of(logs["assignment_probs"], order),

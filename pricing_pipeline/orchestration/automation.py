@@ -10,12 +10,15 @@ import dagster as dg
 from pricing_pipeline.errors import PricingError
 from pricing_pipeline.ingest.files import list_files
 from pricing_pipeline.orchestration.alerts import alert_failed_run
+from pricing_pipeline.orchestration.experiment_assets import DRAW_TAG
 from pricing_pipeline.orchestration.intake import read_changed_files
 from pricing_pipeline.orchestration.partitions import CATCH_UP_TAG, Partitions
 from pricing_pipeline.orchestration.session import open_session
 from pricing_pipeline.project import Project
-from pricing_pipeline.settings.model import OperationSettings
+from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.settings.model import OperationSettings, Settings
 from pricing_pipeline.warehouse.access import BusyError
+from pricing_pipeline.warehouse.decisions import decided_span
 
 REFRESH_JOB = "refresh"
 # On a run whose failure its launcher reports itself.
@@ -38,6 +41,32 @@ def daily_schedule(partitions: Partitions, settings: OperationSettings) -> dg.Sc
         return dg.RunRequest(tags={**partitions.range_tags(yesterday, yesterday), CATCH_UP_TAG: "true"})
 
     return daily_refresh
+
+
+def draw_schedule(project: Project, partitions: Partitions, settings: Settings) -> dg.ScheduleDefinition:
+    hour, minute = map(int, settings.operations.run_at.split(":"))
+
+    @dg.schedule(
+        job_name=REFRESH_JOB,
+        cron_schedule=f"{minute} {hour} * * *",
+        execution_timezone=settings.operations.timezone,
+        default_status=dg.DefaultScheduleStatus("RUNNING" if settings.experiment.automate else "STOPPED"),
+    )
+    def draw_prices(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Draws the hold that starts tomorrow, if no decision covers that day."""
+        today, weeks = context.scheduled_execution_time.date(), load_settings(project.settings).experiment.weeks
+        tomorrow, span = today + timedelta(1), decided_span(project)
+        if span and span[1] >= tomorrow:
+            return dg.SkipReason(f"Prices are decided until {span[1]}.")
+        if span and weeks and (tomorrow - span[0]).days >= 7 * weeks:
+            return dg.SkipReason(f"The experiment's {weeks} weeks are over.")
+        if (tomorrow - partitions.first).days % partitions.period_days:
+            return dg.SkipReason("Tomorrow starts no week of the logs.")
+        return dg.RunRequest(
+            tags={**partitions.range_tags(today, today), CATCH_UP_TAG: "true", DRAW_TAG: str(tomorrow)}
+        )
+
+    return draw_prices
 
 
 def file_sensor(project: Project, partitions: Partitions, settings: OperationSettings) -> dg.SensorDefinition:

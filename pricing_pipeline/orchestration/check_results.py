@@ -7,7 +7,7 @@ import pandas as pd
 
 from pricing_pipeline.orchestration.metadata import table_value
 
-_FINDINGS_SHOWN = 50
+ROWS_SHOWN = 50
 
 
 def check_specs(asset: str, checks: Mapping[str, str], blocking: Collection[str] = ()) -> list[dg.AssetCheckSpec]:
@@ -17,13 +17,21 @@ def check_specs(asset: str, checks: Mapping[str, str], blocking: Collection[str]
     ]
 
 
-def check_results(findings: pd.DataFrame, names: Iterable[str]) -> Iterator[dg.AssetCheckResult]:
+def check_results(
+    findings: pd.DataFrame, names: Iterable[str], rows: Mapping[str, pd.DataFrame] | None = None
+) -> Iterator[dg.AssetCheckResult]:
+    """`rows` has the offending rows of the checks that have some."""
     for name in names:
         found = findings[findings["check_name"] == name].drop(columns=["check_name", "asset"])
         errors, warnings = (int((found["severity"] == level).sum()) for level in ("error", "warning"))
+        tables = {"findings": found} | ({"rows": rows[name]} if rows and name in rows else {})
         yield dg.AssetCheckResult(
             check_name=name,
             passed=not errors and not warnings,
             severity=dg.AssetCheckSeverity.ERROR if errors else dg.AssetCheckSeverity.WARN,
-            metadata={"errors": errors, "warnings": warnings, "findings": table_value(found.head(_FINDINGS_SHOWN))},
+            metadata={
+                "errors": errors,
+                "warnings": warnings,
+                **{key: table_value(table.head(ROWS_SHOWN)) for key, table in tables.items() if len(table)},
+            },
         )

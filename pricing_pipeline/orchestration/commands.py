@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
+from types import ModuleType
 
 import pandas as pd
 
@@ -24,23 +25,39 @@ class Summary:
     findings: pd.DataFrame
 
 
-def run_project(
-    project: Project, progress: Progress, dates: tuple[date, date] | None = None, forget: Collection[str] = ()
-) -> Summary:
+@dataclass(frozen=True)
+class Request:
+    """What to do beyond bringing the project up to date."""
+
+    backfill: tuple[date, date] | None = None
+    forget: Collection[str] = ()
+    draw_for: date | None = None
+    study_bandits: bool = False
+
+
+def run_project(project: Project, progress: Progress, request: Request) -> Summary:
     try:
         with open_session(project, lambda: progress.finished("waiting", "another run holds the project")) as session:
             session.progress = progress
-            read_changed_files(session, forget)
-            if not dates and session.has_nothing_to_do():
-                progress.finished("up to date", "no file or setting has changed")
+            read_changed_files(session, request.forget)
+            if request.backfill or not session.has_nothing_to_do():
+                _launcher(progress).refresh(session, request.backfill)
             else:
-                progress.started("starting Dagster")
-                # Imported late: a run with nothing new, or with bad input, need not wait for Dagster.
-                from pricing_pipeline.orchestration.launch import launch
-
-                launch(session, dates)
+                progress.finished("up to date", "no file or setting has changed")
+            if request.draw_for and not _launcher(progress).assign(session, request.draw_for):
+                progress.finished("already drawn", f"the decision for {request.draw_for} stands")
+            if request.study_bandits:
+                _launcher(progress).study_bandits(session)
             return Summary(session.store.read(VERDICT).iloc[0], session.store.read(FINDINGS))
     except (PricingError, OSError) as error:
         if not isinstance(error, RunFailedError):
             alert_failed_run(project, None, str(error), _log)
         raise
+
+
+def _launcher(progress: Progress) -> ModuleType:
+    """Imported late: a run with nothing new, or with bad input, need not wait for Dagster."""
+    progress.started("starting Dagster")
+    from pricing_pipeline.orchestration import launch
+
+    return launch

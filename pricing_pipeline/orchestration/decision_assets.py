@@ -45,7 +45,7 @@ def sensitivity(session: Session) -> Made:
     )
     tables = study_sensitivity(lineup, list(scenarios))
     tables |= {
-        "exploration_costs": exploration_costs(lineup, settings.plan.ladder),
+        "exploration_costs": exploration_costs(lineup, settings.ladder),
         "promotion_trap": promotion_trap(lineup),
     }
     return Made(
@@ -79,7 +79,7 @@ def price_plan(session: Session) -> Made:
         "price_plan": plan_table(scope, lineup.plan, evidence),
         "plan_status": plan_status(lineup.plan),
         "plan_products": by_series,
-        "rule_costs": rule_costs(scope, settings.ladder).assign(evidence=evidence),
+        "rule_costs": rule_costs(scope, session.settings.ladder).assign(evidence=evidence),
     }
     conflicts = [
         Finding("rules", "warning", message, product_id=product) for product, message in scope.conflicts.items()

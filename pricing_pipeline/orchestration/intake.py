@@ -12,6 +12,7 @@ from pricing_pipeline.ingest.files import digest_of, list_files
 from pricing_pipeline.ingest.sources import read_sources
 from pricing_pipeline.orchestration.session import Session
 from pricing_pipeline.warehouse import staging
+from pricing_pipeline.warehouse.decisions import load_decisions
 from pricing_pipeline.warehouse.loading import list_unusable_lines, load_products, match_controls
 from pricing_pipeline.warehouse.provenance import code_version
 
@@ -19,6 +20,7 @@ from pricing_pipeline.warehouse.provenance import code_version
 def read_changed_files(session: Session, forget: Collection[str] = ()) -> list[str]:
     """The names of the files read. If one cannot be, nothing changes. The stored rows of `forget` are deleted."""
     store, settings = session.store, session.settings
+    load_decisions(session.project, store)
     files, known = list_files(session.project.raw), staging.known_files(store)
     present = {file.name for file in files}
     if still_there := present.intersection(forget):

@@ -7,7 +7,8 @@ from sqlalchemy.exc import DatabaseError
 
 from pricing_pipeline.errors import PricingError, RunFailedError
 from pricing_pipeline.orchestration.automation import LAUNCHER_TAG, REFRESH_JOB
-from pricing_pipeline.orchestration.definitions import MODELS_JOB, build_definitions
+from pricing_pipeline.orchestration.definitions import ASSIGN_JOB, MODELS_JOB, STUDY_JOB, build_definitions
+from pricing_pipeline.orchestration.experiment_assets import DRAW_TAG, needs_draw
 from pricing_pipeline.orchestration.instance import dagster_home
 from pricing_pipeline.orchestration.partitions import Partitions
 from pricing_pipeline.orchestration.session import Session
@@ -16,9 +17,9 @@ from pricing_pipeline.warehouse.staging import waiting_dates
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def launch(session: Session, dates: tuple[date, date] | None) -> None:
+def refresh(session: Session, dates: tuple[date, date] | None) -> None:
     """Backfills the dates, or with none loads what changed. Then brings the rest up to date."""
-    project, partitions = session.project, Partitions.of(session)
+    partitions = Partitions.of(session)
     known = [partitions.first, partitions.last, *waiting_dates(session.store)]
     if dates and dates[0] <= max(known) and dates[1] >= min(known):
         job, tags = REFRESH_JOB, partitions.range_tags(dates[0], min(dates[1], max(known)))
@@ -28,8 +29,24 @@ def launch(session: Session, dates: tuple[date, date] | None) -> None:
         job, tags = MODELS_JOB, {}
         if dates:
             session.progress.finished("backfill", f"nothing to load: the logs run from {min(known)} to {max(known)}")
+    _launch(session, job, tags)
+
+
+def assign(session: Session, day: date) -> bool:
+    """Whether it drew. A hold that is on record stays as it is."""
+    if is_new := needs_draw(session, day):
+        _launch(session, ASSIGN_JOB, {DRAW_TAG: str(day)})
+    return is_new
+
+
+def study_bandits(session: Session) -> None:
+    _launch(session, STUDY_JOB, {})
+
+
+def _launch(session: Session, job: str, tags: dict[str, str]) -> None:
+    project, partitions = session.project, Partitions.last_noted(session.project)
     origin = {LAUNCHER_TAG: str(project.folder.resolve())[-200:]}
-    definitions = build_definitions(project, partitions, session.settings.operations, session)
+    definitions = build_definitions(project, partitions, session.settings, session)
     try:
         with dg.DagsterInstance.from_config(str(dagster_home(project))) as instance:
             _close_killed_runs(instance, origin)

@@ -95,7 +95,7 @@ def _candidates_for_logs(session: Session) -> list[Policy]:
     settings = session.settings
     with_defaults = settings.simulator.default_candidates or not settings.candidates
     asked_for = {each.policy for each in settings.candidates}
-    policies: list[Policy] = [Constant(rung) for rung in settings.plan.ladder if with_defaults]
+    policies: list[Policy] = [Constant(rung) for rung in settings.ladder if with_defaults]
     if session.panel.randomised.any():
         with suppress(NotIdentifiedError):
             policies += [policy for policy in session.lineup.for_logs() if with_defaults or policy.name in asked_for]

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.checks.audit import Audit, audit
+from pricing_pipeline.checks.proxy import pending_rows
 from pricing_pipeline.contracts.demand import FIT_TABLES
 from pricing_pipeline.contracts.gate import HELD_OUT_ROWS
 from pricing_pipeline.contracts.inputs import PRODUCTS, logs_schema
@@ -81,9 +82,12 @@ class Session:
         panel = self.unchecked_panel
         partial = panel.calendar.period_of(np.array(partial_weeks(self.store, settings.input), "datetime64[D]"))
         return audit(
-            replace(panel, trusted=~np.isin(panel.period, partial)),
+            replace(
+                panel,
+                trusted=~np.isin(panel.period, partial) & ~pending_rows(panel, settings.experiment.reward_delay_days),
+            ),
             settings.model.options,
-            settings.plan.ladder,
+            settings.ladder,
             settings.checks.accept_dates,
         )
 

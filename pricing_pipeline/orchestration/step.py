@@ -47,9 +47,11 @@ def step(session: Session, name: str, needs: Sequence[str] = ()) -> Iterator[Non
         raise dg.Failure(explain_os_error(error)) from None
 
 
-def result(session: Session, name: str, table: str, figures: Figures | None = None) -> dg.MaterializeResult[None]:
+def result(
+    session: Session, name: str, table: str, figures: Figures | None = None, outcome: str = ""
+) -> dg.MaterializeResult[None]:
     rows = session.store.count(table)
-    session.progress.finished(name, counted(rows, "row"))
+    session.progress.finished(name, outcome or counted(rows, "row"))
     preview = table_value(session.store.frame(f"FROM {table} LIMIT {PREVIEW_ROWS}"))
     return dg.MaterializeResult(metadata={"dagster/row_count": rows, "preview": preview, **(figures or {})})
 

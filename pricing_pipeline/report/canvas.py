@@ -12,7 +12,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from pricing_pipeline.arrays import Floats
 from pricing_pipeline.report.results import Results
@@ -51,8 +51,8 @@ def chart(draw: Callable[Concatenate[Axes, Results, ...], None]) -> Chart:
             figure = Figure(figsize=(5.2, 3.2), layout="constrained")
             axes = figure.subplots()
             draw(axes, results)
-            if axes.get_legend_handles_labels()[0]:
-                figure.legend(loc="outside upper center", ncols=4)
+            if labels := axes.get_legend_handles_labels()[1]:
+                figure.legend(loc="outside upper center", ncols=4 if len("".join(labels)) < 48 else 3)
             svg = io.StringIO()
             figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         text = svg.getvalue()
@@ -66,6 +66,13 @@ def date_axis(axes: Axes) -> None:
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     axes.set_xlabel("Date")
+
+
+def plain_log_axis(axes: Axes) -> None:
+    axes.set_yscale("log")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter(short_numbers())
+    axes.yaxis.set_minor_locator(NullLocator())
 
 
 def short_numbers() -> FuncFormatter:

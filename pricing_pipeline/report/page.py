@@ -6,12 +6,12 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pricing_pipeline.errors import counted
-from pricing_pipeline.report import evidence_charts, policy_charts
+from pricing_pipeline.report import evidence_charts, experiment_charts, policy_charts
 from pricing_pipeline.report.results import MOST_PLAN_ROWS, Results, label_of
 from pricing_pipeline.report.verdict import Verdict
 
 
-def render_report(results: Results, verdict: Verdict) -> str:
+def render_report(results: Results, verdict: Verdict, changes: list[str]) -> str:
     key = results.answer_key
     if key is not None and set(key["product_id"]) != set(results.demand_products["product_id"]):
         results = replace(results, answer_key=None)  # the folder now holds some other shop
@@ -26,11 +26,13 @@ def render_report(results: Results, verdict: Verdict) -> str:
     return environment.get_template("report.html").render(
         r=results,
         verdict=verdict,
+        changes=changes,
         size=results.size.iloc[0].to_dict(),
         model=next(iter(_records(results.demand_model)), None),
         truth=_against_truth(results),
         evidence=evidence_charts,
         policies=policy_charts,
+        experiments=experiment_charts,
         most_plan_rows=MOST_PLAN_ROWS,
     )
 

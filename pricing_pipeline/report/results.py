@@ -9,7 +9,7 @@ MOST_PLAN_ROWS = 10_000
 _TABLES = (
     "findings daily_sales price_coverage demand_model demand_parameters demand_products demand_anchors fit_comparison "
     "backtest calibration policy_estimates policy_values policy_paths sensitivity policy_regrets robustness "
-    "exploration_costs promotion_trap plan_status plan_products rule_costs"
+    "exploration_costs promotion_trap plan_status plan_products rule_costs experiment_design bandit_study"
 )
 QUERIES = {name: f"FROM {name}" for name in _TABLES.split()} | {
     "size": """
@@ -34,6 +34,7 @@ class Results:
     title: str
     currency: str
     origin: str
+    is_bandit_study_current: bool
 
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name not in QUERIES:

@@ -6,10 +6,6 @@ from typing import Literal
 from pricing_pipeline.errors import counted
 from pricing_pipeline.report.results import Results
 
-_EXPERIMENT = (
-    "Run an experiment: draw each product's price from the ladder at random, hold it for a week, log the "
-    "probability of the draw, and repeat for about twelve weeks."
-)
 Tone = Literal["plan", "flat", "caution", "none"]
 
 
@@ -33,13 +29,13 @@ def verdict_of(results: Results) -> Verdict:
 def _advice(results: Results) -> tuple[Tone, str, str]:
     if not results.plan_status["planned"].iloc[0]:
         is_randomised = len(results.demand_model) and not results.is_observational
-        next_step = "Settle the point above, and run again." if is_randomised else _EXPERIMENT
+        next_step = "Settle the point above, and run again." if is_randomised else _experiment(results)
         return "none", "No price plan: keep your prices for now.", next_step
     if results.policy_values.set_index("policy").loc["plan", "gain_ci_low"] <= 0:
         headline = "No clear gain: the plan is not shown to beat your current pricing."
         return "flat", headline, "Keep your prices, or randomise for longer to narrow the interval."
     if results.is_observational:
-        return "caution", f"From observational evidence only: {_moves(results)}.", _EXPERIMENT
+        return "caution", f"From observational evidence only: {_moves(results)}.", _experiment(results)
     headline, failed = f"{_moves(results).capitalize()}.", results.failed_checks
     serious = failed["check_name"].isin(["identification", "simulator_agreement", "backtest"]) | (
         failed["severity"] == "error"
@@ -51,6 +47,16 @@ def _advice(results: Results) -> tuple[Tone, str, str]:
             f"Look into the {failed['check_name'][serious].iloc[0]} check before you act on this.",
         )
     return "plan", headline, _confirmation(results)
+
+
+def _experiment(results: Results) -> str:
+    for design in results.experiment_design.query("chosen").itertuples():
+        return (
+            f"Run the proposed experiment: random prices on {counted(design.products, 'product')}, held for "
+            f"{design.hold_days} days each, for {design.weeks} weeks. "
+            "Add experiment.toml to pricing.toml, and use `pricing assign`."
+        )
+    return "Run an experiment with `pricing assign`, once the logs and the rules leave some product two prices."
 
 
 def _moves(results: Results) -> str:

@@ -14,6 +14,7 @@ from pricing_pipeline.evaluation.simulator import LONGEST_HORIZON_DAYS
 from pricing_pipeline.market.equation import Anchor
 from pricing_pipeline.market.ladder import STANDARD_LADDER
 from pricing_pipeline.market.shop import Measure
+from pricing_pipeline.settings.experiments import DesignSettings, ExperimentSettings
 from pricing_pipeline.settings.policies import Candidate, RuleSettings, SimulatorSettings
 from pricing_pipeline.settings.section import Multiplier, Section
 from pricing_pipeline.studies.scope import PlanOptions
@@ -112,6 +113,8 @@ class Settings(Section):
     rules: RuleSettings = RuleSettings()
     simulator: SimulatorSettings = SimulatorSettings()
     candidates: Annotated[tuple[Candidate, ...], Field(max_length=50)] = ()
+    experiment: ExperimentSettings = ExperimentSettings()
+    design: DesignSettings = DesignSettings()
     report: ReportSettings = ReportSettings()
     operations: OperationSettings = OperationSettings()
 
@@ -127,10 +130,17 @@ class Settings(Section):
         return self
 
     @property
+    def ladder(self) -> tuple[float, ...]:
+        """The plan's rungs, and those that an experiment was set to draw."""
+        drawn = self.experiment.ladder if "ladder" in self.experiment.model_fields_set else ()
+        is_planned = "ladder" in self.plan.model_fields_set or not drawn
+        return tuple(sorted({*drawn, *(self.plan.ladder if is_planned else ())}))
+
+    @property
     def plan_options(self) -> PlanOptions:
         plan = self.plan
         return PlanOptions(
-            plan.ladder, plan.days, plan.aim, self.simulator.start, plan.within_evidence, self.rules.rules()
+            self.ladder, plan.days, plan.aim, self.simulator.start, plan.within_evidence, self.rules.rules()
         )
 
     @property

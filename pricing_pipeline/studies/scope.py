@@ -87,7 +87,7 @@ def scope_of(fit: DemandFit, options: PlanOptions) -> Scope:
     menu = Menu.of(shop, rungs, options.rules)
     has_price = menu.open_after(shop.price).sum(axis=0) > 0
     conflicts = {
-        shop.ids["product_id"].iloc[each]: _conflict(shop, menu, rungs, each)
+        shop.ids["product_id"].iloc[each]: conflict_of(shop, menu, rungs, each)
         for each in np.flatnonzero(~has_price).tolist()
     }
     if not has_price.any():
@@ -101,7 +101,7 @@ def scope_of(fit: DemandFit, options: PlanOptions) -> Scope:
     )
 
 
-def _conflict(shop: Shop, menu: Menu, rungs: Floats, series: int) -> str:
+def conflict_of(shop: Shop, menu: Menu, rungs: Floats, series: int) -> str:
     rules, list_price = menu.rules, shop.list_price[series]
     needs = [
         f"{name} {getattr(shop, name)[series]:.2f}"

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from pricing_pipeline.contracts.demand import DEMAND_PARAMETERS
+from pricing_pipeline.contracts.experiments import ASSIGNMENTS, BANDIT_STUDY
 from pricing_pipeline.contracts.findings import FINDINGS
 from pricing_pipeline.contracts.gate import REJECTED_ROWS
 from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS
+from pricing_pipeline.contracts.provenance import RUNS
 from pricing_pipeline.errors import PricingError
 from pricing_pipeline.warehouse.store import Store, column_definitions
 
@@ -17,7 +19,7 @@ _STAGED = "source INTEGER, line BIGINT, problem VARCHAR, is_header BOOLEAN"
 _TABLES = f"""
 CREATE TABLE warehouse_info AS SELECT {FORMAT_VERSION} AS format_version;
 
-CREATE TABLE runs (run_id VARCHAR, finished_at TIMESTAMP, code_version VARCHAR, settings VARCHAR);
+CREATE TABLE plan_history (run_id VARCHAR, product_id VARCHAR, store_id VARCHAR, mean_multiplier DOUBLE);
 CREATE TABLE run_files (run_id VARCHAR, file VARCHAR, sha256 VARCHAR);
 CREATE TABLE parameter_history (run_id VARCHAR, {column_definitions(DEMAND_PARAMETERS.columns)});
 
@@ -33,6 +35,7 @@ CREATE TABLE staging.sources (
 );
 CREATE TABLE staging.logs ({_STAGED}, {column_definitions(LOGS.columns)});
 CREATE TABLE staging.products ({_STAGED}, {column_definitions(PRODUCTS.columns)});
+CREATE TABLE staging.decisions (file VARCHAR, content BLOB);
 CREATE TABLE staging.waiting_dates (date DATE);
 CREATE TABLE staging.loaded (date DATE, lines BIGINT, rows BIGINT);
 """
@@ -41,7 +44,7 @@ CREATE TABLE staging.loaded (date DATE, lines BIGINT, rows BIGINT);
 def create_tables(store: Store) -> None:
     with store.transaction():
         store.execute(_TABLES)
-        for schema in (LOGS, PRODUCTS, REJECTED_ROWS, FINDINGS):
+        for schema in (LOGS, PRODUCTS, REJECTED_ROWS, FINDINGS, ASSIGNMENTS, BANDIT_STUDY, RUNS):
             store.replace(schema)
 
 

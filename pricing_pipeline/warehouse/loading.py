@@ -10,6 +10,7 @@ from pricing_pipeline.contracts.validation import conform
 from pricing_pipeline.errors import InputError
 from pricing_pipeline.market.calendar import WEEKDAYS
 from pricing_pipeline.settings.model import InputSettings
+from pricing_pipeline.warehouse.decisions import join_decisions
 from pricing_pipeline.warehouse.roll_up import roll_up
 from pricing_pipeline.warehouse.staging import CURRENT, control_column
 from pricing_pipeline.warehouse.store import Store, column_list, quoted
@@ -73,6 +74,7 @@ def load_logs(store: Store, first: date, last: date, controls: Sequence[str], se
         _require_controls(store, controls)
         rows = roll_up(store, schema, settings) if settings.roll_up else _one_row_per_key(store, schema)
         store.execute(f"CREATE OR REPLACE TEMP TABLE built AS {rows} ORDER BY date, product_id, store_id")
+        join_decisions(store, "built")
         _validate(store, schema)
         store.execute('INSERT INTO logs BY NAME SELECT * EXCLUDE ("@lines") FROM built')
         store.execute('INSERT INTO staging.loaded SELECT date, sum("@lines"), count(*) FROM built GROUP BY date')

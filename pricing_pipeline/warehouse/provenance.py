@@ -6,6 +6,8 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import pandas as pd
+
 from pricing_pipeline.warehouse.staging import CURRENT, waiting_dates
 from pricing_pipeline.warehouse.store import Store
 
@@ -24,12 +26,36 @@ def code_version() -> str:
 def fingerprint(store: Store, settings: str) -> str:
     """Equal for two runs only if they would give the same results."""
     files = store.rows(f"SELECT label, sha256, read_with FROM {CURRENT} ORDER BY ALL")
+    # A decision that has no outcome yet changes no result.
+    files += store.rows(
+        "SELECT DISTINCT date FROM assignments WHERE date <= (SELECT max(date) FROM logs) ORDER BY date"
+    )
     return hashlib.sha256(repr((files, waiting_dates(store), settings, code_version())).encode()).hexdigest()
 
 
 def record_run(store: Store, run_id: str, settings: str) -> None:
     now = datetime.now(UTC).replace(tzinfo=None)
     with store.transaction():
-        store.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", run_id, now, code_version(), settings)
-        store.execute(f"INSERT INTO run_files SELECT DISTINCT ?, file, sha256 FROM {CURRENT} ORDER BY file", run_id)
+        store.execute(
+            "INSERT INTO runs SELECT ?, ?, ?, ?, ?, (SELECT count(*) FROM logs), headline FROM verdict",
+            *(run_id, now, code_version(), settings, fingerprint(store, settings)),
+        )
+        store.execute(
+            "INSERT INTO plan_history SELECT ?, product_id, store_id, mean_multiplier FROM plan_products", run_id
+        )
+        store.insert("run_files", current_files(store).assign(run_id=run_id))
         store.execute("INSERT INTO parameter_history BY NAME SELECT ? AS run_id, * FROM demand_parameters", run_id)
+
+
+def last_different_run(store: Store, settings: str) -> str:
+    """Its id, or an empty one."""
+    return (
+        store.value(
+            "SELECT arg_max(run_id, finished_at) FROM runs WHERE fingerprint != ?", fingerprint(store, settings)
+        )
+        or ""
+    )
+
+
+def current_files(store: Store) -> pd.DataFrame:
+    return store.frame(f"SELECT DISTINCT file, sha256 FROM {CURRENT} ORDER BY file")

@@ -12,7 +12,7 @@ from pricing_pipeline.warehouse.store import Store, column_list, quoted
 _FEWEST_LINES_TO_MATCH = 5  # fewer may be alike by chance
 _KEY = "date, product_id, store_id"
 _OF_THE_DRAW = ("assignment_prob", "assignment_id", "assignment_probs")
-_NOT_AVERAGED = ("date", "product_id", "store_id", "units", "sessions", *_OF_THE_DRAW)
+_NOT_AVERAGED = ("date", "product_id", "store_id", "units", "sessions", "proxy_units", *_OF_THE_DRAW)
 
 
 def roll_up(store: Store, schema: pa.DataFrameSchema, settings: InputSettings) -> str:
@@ -59,7 +59,8 @@ def roll_up(store: Store, schema: pa.DataFrameSchema, settings: InputSettings) -
     sessions = "sum(coalesce(sessions, (units >= 0)::INTEGER))" if are_visits else "sum(sessions)"
     averages = [_average(quoted(name), are_visits) for name in schema.columns if name not in _NOT_AVERAGED]
     return f"""
-        SELECT {_KEY}, round(sum(units), 9) + 0.0 AS units, {sessions} AS sessions, {", ".join(averages)},
+        SELECT {_KEY}, round(sum(units), 9) + 0.0 AS units, {sessions} AS sessions, sum(proxy_units) AS proxy_units,
+            {", ".join(averages)},
             {", ".join(f"min({name}) FILTER (units >= 0) AS {name}" for name in _OF_THE_DRAW)}, count(*) AS "@lines"
         FROM {remaining} GROUP BY {_KEY}
     """

@@ -112,7 +112,7 @@ def column_list(names: Sequence[str] | Mapping[str, object]) -> str:
 
 
 def sql_type(column: pa.Column) -> str:
-    return _SQL_TYPES[dtype_of(column)]
+    return str((column.metadata or {}).get("sql_type", _SQL_TYPES[dtype_of(column)]))
 
 
 def column_definitions(columns: Mapping[str, pa.Column]) -> str:

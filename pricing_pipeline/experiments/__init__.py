@@ -1,0 +1,1 @@
+"""Closing the loop: design an experiment, draw its prices, and compare ways of drawing them."""

@@ -1,0 +1,165 @@
+"""Draw one hold period's prices: work out the probabilities, then draw from exactly those."""
+
+import datetime
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.arrays import Bools, Floats
+from pricing_pipeline.checks.identification import doubts_about
+from pricing_pipeline.checks.proxy import pending_rows, with_proxy
+from pricing_pipeline.checks.reward_rate import check_reward_rate
+from pricing_pipeline.contracts.inputs import LOGS
+from pricing_pipeline.demand.fit import fit_panel
+from pricing_pipeline.demand.options import ModelOptions
+from pricing_pipeline.demand.result import DemandFit
+from pricing_pipeline.errors import InputError, NotIdentifiedError
+from pricing_pipeline.experiments import strategies
+from pricing_pipeline.experiments.bounds import bounded
+from pricing_pipeline.experiments.options import DrawOptions, Strategy
+from pricing_pipeline.experiments.planning import assumed_fit
+from pricing_pipeline.market.ladder import shelf_price
+from pricing_pipeline.market.panel import Panel, build_panel
+from pricing_pipeline.market.recorded import probabilities_text
+from pricing_pipeline.policies.protocol import Choice
+from pricing_pipeline.policies.rules import Menu, Rules
+from pricing_pipeline.studies.scope import conflict_of
+
+_FADED_AWAY = 0.01
+
+
+def assign_prices(
+    panel: Panel,
+    date: np.datetime64,
+    options: DrawOptions,
+    model: ModelOptions,
+    rules: Rules,
+    last_price: Floats | None = None,
+) -> pd.DataFrame:
+    """A row per series that takes part. `last_price`, where not NaN, is a decision later than the logs."""
+    if rules.min_hold_days > options.hold_days or options.hold_days % panel.calendar.period_days:
+        raise InputError("hold_days must be at least min_hold_days, and whole weeks for weekly logs.")
+    everything = assumed_fit(panel)
+    shop = everything.shop_of(everything.series.index, "margin")
+    shop = shop if last_price is None else replace(shop, price=np.where(np.isnan(last_price), shop.price, last_price))
+    menu = Menu.of(shop, np.array(options.ladder, float), rules)
+    takes_part = taking_part(shop.ids["product_id"], options.product_count)
+    is_open = distinct_rungs(menu, menu.open_after(shop.price))
+    if (is_stuck := takes_part & ~is_open.any(axis=0)).any():
+        raise InputError(conflict_of(shop, menu, np.array(options.ladder), int(is_stuck.argmax())))
+    is_open[:, ~takes_part] = np.arange(len(is_open))[:, None] == 0
+
+    # The date is part of the seed, so that one seed does not repeat its draws week after week.
+    random = np.random.default_rng([options.seed, date.astype(int) + 10**6])
+    evidence = evidence_for(panel, options, date)
+    fit = learn(evidence, model) if options.strategy in (None, "model_thompson") else None
+    chances, strategy = probabilities(evidence, fit, menu, is_open, options, random)
+    rung, series = Choice(menu.multipliers, chances).rung(random.random(len(shop.ids))), np.arange(len(shop.ids))
+    ids = shop.ids[["product_id", "store_id"]]
+    return ids.assign(
+        date=date.astype("datetime64[ns]"),
+        until=(date + np.timedelta64(options.hold_days - 1, "D")).astype("datetime64[ns]"),
+        multiplier=menu.at(rung).round(6),
+        price=shelf_price(shop.list_price, menu.at(rung)),
+        assignment_prob=chances[rung, series],
+        assignment_id=[f"{date}-{number + 1}" for number in series],
+        assignment_probs=list(map(probabilities_text, menu.multipliers.T.tolist(), chances.T.tolist())),
+        strategy=strategy,
+        seed=options.seed,
+    )[takes_part]
+
+
+def evidence_for(panel: Panel, options: DrawOptions, date: np.datetime64) -> Panel:
+    """The rows that a decision on this date may learn from, faded by their age."""
+    pending = pending_rows(panel, options.reward_delay_days, date)
+    panel = with_proxy(replace(panel, trusted=panel.trusted & ~pending), pending)
+    age = (panel.n_periods - 1 - panel.period) * panel.calendar.period_days
+    fade = options.discount ** age.astype(float)
+    is_recent = (age < (options.window_days or np.inf)) & (fade > _FADED_AWAY)
+    return replace(panel, trusted=panel.trusted & is_recent, fade=fade if options.discount < 1 else None)
+
+
+def learn(panel: Panel, model: ModelOptions) -> DemandFit | None:
+    """None until the randomised rows alone give a sound fit: history is never trusted."""
+    try:
+        fit = fit_panel(replace(panel, trusted=panel.trusted & panel.randomised), model)
+    except NotIdentifiedError:
+        return None
+    return None if doubts_about(panel, fit) else fit
+
+
+def probabilities(
+    panel: Panel, fit: DemandFit | None, menu: Menu, is_open: Bools, options: DrawOptions, random: np.random.Generator
+) -> tuple[Floats, np.ndarray]:
+    """(rungs, series), and the strategy behind each series'. One with no cost, or nothing to go by, gets the split."""
+    unit_margin = menu.multipliers * menu.list_price - panel.unit_cost[panel.last_row]
+    has_cost = ~np.isnan(unit_margin[0])
+    if options.strategy not in (None, "split") and not has_cost.any():
+        raise InputError(
+            f"{options.strategy} needs unit_cost to tell which price earns most. Without costs, use the split."
+        )
+    split = np.array(options.probabilities or np.ones(len(is_open)))[:, None] * is_open
+    strategy: Strategy = options.strategy or "model_thompson"
+    if strategy == "model_thompson" and fit:
+        wanted = strategies.model_thompson(fit, menu.multipliers, is_open, random)
+    elif strategy in ("split", "model_thompson") or not (panel.randomised & panel.trusted).any():
+        wanted, strategy = split, "split"
+    else:
+        arms = strategies.Arms.of(panel, menu.multipliers, np.nan_to_num(unit_margin))
+        if strategy == "epsilon_greedy":
+            wanted = strategies.epsilon_greedy(arms, is_open, options.epsilon)
+        else:
+            wanted = (
+                strategies.ucb1(arms, is_open)
+                if strategy == "ucb1"
+                else strategies.beta_thompson(arms, is_open, random)
+            )
+    chances = bounded(
+        np.where(has_cost, wanted, split), is_open, options.floor, options.ceiling, panel.catalogue["product_id"]
+    )
+    return chances, np.where(has_cost, strategy, "split")
+
+
+def distinct_rungs(menu: Menu, is_open: Bools) -> Bools:
+    """Rungs that come to the same price are one arm."""
+    price = shelf_price(menu.list_price, menu.multipliers)
+    repeats = [((price[:rung] == price[rung]) & is_open[:rung]).any(axis=0) for rung in range(len(price))]
+    return is_open & ~np.array(repeats)
+
+
+def taking_part(product_ids: pd.Series, count: int | None) -> Bools:
+    """A fixed pseudo-random choice, which new products barely disturb."""
+    chosen = sorted(set(product_ids), key=lambda name: hashlib.sha256(name.encode()).digest())[:count]
+    return np.array(product_ids.isin(chosen))
+
+
+def with_new_products(
+    logs: pd.DataFrame, products: pd.DataFrame, date: np.datetime64
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The logs with a stand-in row for each listed product that has none, and those products."""
+    new = products[~products["product_id"].isin(logs["product_id"].unique()) & products["list_price"].notna()]
+    day = logs["date"].max() if len(logs) else pd.Timestamp(date - np.timedelta64(1, "D"))
+    stand_ins = pd.DataFrame({"date": day, "product_id": new["product_id"], "price": new["list_price"], "units": 1.0})
+    stand_ins = stand_ins.reindex(columns=logs.columns).astype(logs.dtypes)
+    controls = logs.columns.difference(list(LOGS.columns))
+    return pd.concat([logs, stand_ins.fillna(dict.fromkeys(controls, 0.0))], ignore_index=True), new["product_id"]
+
+
+def panel_for_drawing(
+    logs: pd.DataFrame,
+    products: pd.DataFrame,
+    date: np.datetime64,
+    options: DrawOptions,
+    controls: Sequence[str],
+    accepted: Collection[datetime.date] = (),
+) -> Panel:
+    """The logs before the date, with a series for each new product, and no trust in rows that are in error."""
+    logs, new = with_new_products(logs[logs["date"] < date], products, date)
+    panel = build_panel(logs, products, controls)
+    is_real = ~panel.catalogue["product_id"].isin(new).to_numpy()[panel.series]
+    matured = is_real & ~pending_rows(panel, options.reward_delay_days, date)
+    _, in_error = check_reward_rate(replace(panel, trusted=matured), np.array(options.ladder), accepted)
+    return replace(panel, trusted=is_real & ~in_error)
