@@ -36,5 +36,8 @@ def summarise(results):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, 100)
+    options = arguments(__doc__, 60)
     print(summarise(measure_all(measure, shops(options.shops), options.workers)))
+    print("\nVery different products, where only the long-run slope varies.")
+    different = [case for case in shops(options.shops // 2, short_run_spread=0.0) if case[0]["products"] == "different"]
+    print(summarise(measure_all(measure, different, options.workers)))

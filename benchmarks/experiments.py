@@ -60,7 +60,7 @@ def design_check(recipes, repeats, workers=1):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, 8)
+    options = arguments(__doc__, 6)
     cases = [({"products": "textbook"}, seed, Recipe()) for seed in range(options.shops)]
     cases += [
         (kind, seed, recipe)

@@ -43,7 +43,7 @@ def summarise(results):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, 100)
+    options = arguments(__doc__, 60)
     table = summarise(measure_all(measure, shops(options.shops), options.workers))
     ratio = table.times_less_error.iloc[:-1]
     print(table, f"\nMedian kind: {ratio.median():.1f} times less error than IPS. Worst kind: {ratio.min():.1f}.")

@@ -1,85 +1,12 @@
 """`pricing ui` with its real daemon, driven through the API that the UI itself uses."""
 
-import json
-import os
-import signal
-import socket
-import subprocess
-from contextlib import contextmanager, suppress
-from urllib.request import Request, urlopen
-
 import pytest
-from helpers import PRICING, query, run_ok, scalar, small_shop, wait_for, webhook, write_project, write_shop
+from helpers import query, run_ok, scalar, small_shop, webhook, write_project, write_shop
+from served import served
 
 pytestmark = pytest.mark.slow
 
 SELECTOR = {"repositoryLocationName": "pricing_pipeline.orchestration.workspace", "repositoryName": "__repository__"}
-
-
-class Ui:
-    def __init__(self, port):
-        self.url = f"http://127.0.0.1:{port}"
-
-    def ask(self, document, **variables):
-        body = json.dumps({"query": document, "variables": variables}).encode()
-        with urlopen(Request(f"{self.url}/graphql", body, {"Content-Type": "application/json"})) as response:
-            answer = json.load(response)
-        assert "errors" not in answer, answer
-        return next(iter(answer["data"].values()))
-
-    def assets(self):
-        with suppress(OSError):
-            return [node["assetKey"] for node in self.ask("{ assetNodes { assetKey { path } } }")]
-
-    def runs(self):
-        return self.ask("{ runsOrError { ... on Runs { results { status jobName tags { key value } } } } }")["results"]
-
-    def finished_runs(self, count):
-        def statuses():
-            found = [run["status"] for run in self.runs()]
-            return len(found) == count and set(found) <= {"SUCCESS", "FAILURE"} and found
-
-        return wait_for(statuses)
-
-    def backfill(self, *dates):
-        """Every asset, as the Materialize button does. Returns how it ended."""
-        launched = self.ask(
-            """mutation($params: LaunchBackfillParams!) {
-                launchPartitionBackfill(backfillParams: $params) { ... on LaunchBackfillSuccess { backfillId } }
-            }""",
-            params={"assetSelection": self.assets(), "partitionNames": dates},
-        )
-        document = (
-            "query($id: String!) { partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status } } }"
-        )
-
-        def ended():
-            status = self.ask(document, id=launched["backfillId"])["status"]
-            return status != "REQUESTED" and status
-
-        return wait_for(ended, 400)
-
-
-@contextmanager
-def served(folder):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    with (folder / "ui.log").open("w") as log:
-        process = subprocess.Popen(
-            [*PRICING, "ui", folder, "--port", str(port)], stdout=log, stderr=log, start_new_session=True
-        )
-    try:
-        ui = Ui(port)
-        wait_for(ui.assets)
-        yield ui
-    finally:
-        process.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(30)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-    assert "Warning" not in (folder / "ui.log").read_text()
 
 
 def test_backfills_succeed_and_a_blocking_check_fails_them(tmp_path):

@@ -98,3 +98,28 @@ def test_no_launch_gets_past_a_failed_gate(tmp_path, asset):
         "which has failed or has not run"
         in alone.get_step_failure_events()[0].step_failure_data.user_failure_data.description
     )
+
+
+def test_every_asset_explains_itself(tmp_path):
+    shop = small_shop()
+    defs = definitions(
+        write_project(
+            tmp_path,
+            {
+                "logs.csv": shop.logs.assign(price=shop.logs.price.mask(shop.logs.index == 5, 0)),
+                "products.csv": shop.products,
+            },
+        )
+    )
+    assert all("dagster/column_schema" in spec.metadata for spec in defs.resolve_all_asset_specs())
+    assert defs.resolve_assets_def("logs").get_asset_spec().metadata["dagster/column_lineage"]
+    outcome = refresh(defs, tags={START: "2025-01-06", END: "2025-02-16"})
+    metadata = {
+        event.asset_key.to_user_string(): event.materialization.metadata
+        for event in outcome.get_asset_materialization_events()
+    }
+    assert all({"dagster/row_count", "preview"} <= set(entries) for entries in metadata.values())
+    assert metadata["demand_parameters"]["long_run"].value < 0
+    assert metadata["report"]["report"].value == (tmp_path / "report.html").as_uri()
+    (failed,) = (check for check in outcome.get_asset_check_evaluations() if not check.passed)
+    assert failed.metadata["rows"].records[0].data["line"] == 7

@@ -27,7 +27,7 @@ from pricing_pipeline.policies.rules import Menu, Rules
 
 _HOLD_DAYS = (1, 7, 14, 28)
 _WEEKS = (6, 8, 12, 16, 24, 36, 52)
-_FEWEST_HOLDS, _FEWEST_PRODUCTS = 3, 40
+_FEWEST_HOLDS, _DRAWS_OF_A_RUNG = 3, 25
 _SERIES_DRAWN = 120  # a small catalogue is repeated up to this, so that one lucky draw does not decide
 _SPREADS = np.array([[0.35, 0.35], [0.0, 0.0]])  # how far products' slopes are taken to differ
 
@@ -71,7 +71,7 @@ def design_experiment(
     ]
     products = shop.ids["product_id"].iloc[eligible].nunique()
     table = pd.DataFrame([row for days in holds for row in trial.options(days)]).assign(products=products)
-    table = _with_choice(table, goal)
+    table = _with_choice(table, goal, chances.min() * len(eligible) / products)
     chosen = table[table["chosen"]].iloc[0]
     settings = _settings_block(rungs, chances, chosen, is_everything=chosen["products"] == products)
     return table.assign(
@@ -154,19 +154,29 @@ def _widened(rungs: Floats, best: Floats) -> Floats:
     return np.round([*below, *rungs, *above], 6)
 
 
-def _with_choice(table: pd.DataFrame, goal: Goal) -> pd.DataFrame:
-    """Daily holds are shown and never chosen. The chosen row takes no more products than its goal needs."""
+def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float) -> pd.DataFrame:
+    """Daily holds are shown and never chosen. The chosen row takes no more products than its goal needs.
+
+    `rarest` is how often a product draws the least likely rung in one hold, over all its stores.
+    """
     options = table[table["hold_days"] > 1].sort_values(["weeks", "precision"])
     everything = table["products"].max()
+    # Estimates from the logs need each rung drawn often enough, which favours shorter holds.
+    for_every_rung = np.ceil(_DRAWS_OF_A_RUNG / (rarest * 7 * table["weeks"] / table["hold_days"]))
+    if (for_every_rung[options.index] <= everything).any():
+        options = options[for_every_rung[options.index] <= everything]
     if goal.budget is None:
         enough = options[options["precision"] <= goal.precision]
         chosen = enough.index[0] if len(enough) else options["precision"].idxmin()
-        needed = max(np.ceil(everything * (table.loc[chosen, "precision"] / goal.precision) ** 2), _FEWEST_PRODUCTS)
+        needed = max(
+            np.ceil(everything * (table.loc[chosen, "precision"] / goal.precision) ** 2), for_every_rung[chosen]
+        )
     else:
         shares = np.minimum(goal.budget / options["cost"].clip(lower=1e-9), 1)
         chosen = (options["precision"] / np.sqrt(shares)).idxmin()
         needed = max(np.floor(everything * shares[chosen]), 1)
-    products = int(min(needed, everything))
+    # Leaving out a few products saves too little to be worth it.
+    products = int(everything if needed >= everything * (1 if goal.budget else 0.8) else needed)
     table.loc[chosen, ["std_error", "precision"]] *= np.sqrt(everything / products)
     table.loc[chosen, "cost"] *= products / everything
     table.loc[chosen, "products"] = products

@@ -1,6 +1,7 @@
 """Start Dagster's web server and daemon for a project."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable
 from typing import NoReturn
@@ -21,6 +22,8 @@ def serve(project: Project, port: int, on_wait: Callable[[], object]) -> NoRetur
         "DAGSTER_HOME": str(home.resolve()),
         "DAGSTER_DISABLE_TELEMETRY": "1",
     }
+    # A background job inherits an ignored SIGINT, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.chdir(project.private)
     command = [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", "dev"]
     location = ["--module-name", "pricing_pipeline.orchestration.workspace"]

@@ -32,7 +32,7 @@ def changes_since(
         "Settings changed under": [
             name for name, value in json.loads(settings).items() if old_settings.get(name) != value
         ],
-        "The code has changed from": [run["code_version"]] * (run["code_version"] != code),
+        "The code has changed; it was": [run["code_version"]] * (run["code_version"] != code),
     }
     lines += [f"{title}: {some_of(names)}." for title, names in differences.items() if names]
     slopes = [table[table["term"] == "long_run"] for table in (earlier["parameters"], results.demand_parameters)]
