@@ -66,6 +66,7 @@ class Store:
         """Make the table anew from its contract, with these rows or with none."""
         with self.transaction():
             self.execute(f"CREATE OR REPLACE TABLE {schema.name} ({column_definitions(schema.columns)})")
+            self.execute(_comments(schema))
             if frame is not None and len(frame):
                 self.insert(str(schema.name), conform(frame, schema))
 
@@ -117,6 +118,14 @@ def sql_type(column: pa.Column) -> str:
 
 def column_definitions(columns: Mapping[str, pa.Column]) -> str:
     return ", ".join(f"{quoted(name)} {sql_type(column)}" for name, column in columns.items())
+
+
+def _comments(schema: pa.DataFrameSchema) -> str:
+    described = {f"TABLE {schema.name}": schema} | {
+        f"COLUMN {schema.name}.{quoted(name)}": each for name, each in schema.columns.items()
+    }
+    texts = {target: str(each.description).replace("'", "''") for target, each in described.items()}
+    return "".join(f"COMMENT ON {target} IS '{text}';" for target, text in texts.items())
 
 
 @contextmanager
