@@ -28,7 +28,13 @@ def predicted_error(recipe):
     """From the shop's history alone."""
     shop = generate_shop(0, replace(recipe, experiment_days=0))
     panel = _panel(shop.logs, shop.products)
-    table = design_experiment(*planning_shop(panel, None), noise_of(panel, None), LADDER, pp.Rules(), Goal(1e-9))
+    table = design_experiment(
+        *planning_shop(panel, None),
+        noise_of(panel, pp.fit_demand(shop.logs, shop.products)),
+        LADDER,
+        pp.Rules(),
+        Goal(1e-9),
+    )
     return table.set_index(["hold_days", "weeks"]).std_error[recipe.hold_days, recipe.experiment_days // 7]
 
 
@@ -75,4 +81,4 @@ if __name__ == "__main__":
         for hold, weeks in ((7, 12), (14, 16), (28, 24))
         for shock in (0, 0.15)
     ]
-    print(design_check(designs, 25 * options.shops, options.workers))
+    print(design_check(designs, 40 * options.shops, options.workers))

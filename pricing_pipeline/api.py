@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pricing_pipeline.checks.audit import audit
-from pricing_pipeline.checks.identification import doubts_about_slope
+from pricing_pipeline.checks.identification import doubts_about
 from pricing_pipeline.contracts.bandit_log import conform_bandit_log
 from pricing_pipeline.contracts.columns import day as day_column
 from pricing_pipeline.contracts.columns import table
@@ -144,7 +144,7 @@ def optimal_plan(
     Raises NotIdentifiedError where the pipeline would withhold a plan.
     """
     scope = _scope(fit, PlanOptions(ladder, days, aim, rules=rules or Rules()))
-    if reason := reason_to_withhold(scope, fit.model.evidence, doubts_about_slope(fit), aim, allow_observational):
+    if reason := reason_to_withhold(scope, fit.model.evidence, doubts_about(fit), aim, allow_observational):
         raise NotIdentifiedError(reason)
     return plan_table(scope, choose_plan(fit, scope), fit.model.evidence)
 

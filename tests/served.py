@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -35,6 +36,16 @@ class Ui:
             return len(found) == count and set(found) <= {"SUCCESS", "FAILURE"} and found
 
         return wait_for(statuses)
+
+    def worker_of(self, schedule):
+        """The id of the process that runs the schedule's run, once there is one."""
+        runs = self.ask(
+            """query($tags: [ExecutionTag!]) { runsOrError(filter: {tags: $tags}) { ... on Runs { results {
+                eventConnection { events { ... on MessageEvent { message } } }
+            } } } }""",
+            tags=[{"key": "dagster/schedule_name", "value": schedule}],
+        )
+        return next((int(pid) for pid in re.findall(r"Started process for run \(pid: (\d+)\)", str(runs))), None)
 
     def backfill(self, *dates):
         """Every asset, as the Materialize button does. Returns how it ended."""

@@ -15,6 +15,7 @@ from pricing_pipeline.demo.shop import LADDER, Recipe, generate_shop
 from pricing_pipeline.experiments.bounds import bounded
 from pricing_pipeline.experiments.design import Goal, design_experiment
 from pricing_pipeline.experiments.planning import noise_of, planning_shop
+from pricing_pipeline.policies.rules import EndedRung
 from pricing_pipeline.settings.model import Settings
 
 NEXT = "2025-08-18"
@@ -182,3 +183,26 @@ def test_quick_bandit_study():
     assert regret["no_floors", "model_thompson"] <= regret["no_floors", "beta_thompson"] / 4
     assert regret["steady", "model_thompson"] <= regret["steady", "beta_thompson"] / 2
     assert regret["steady", "beta_thompson"] < regret["steady", "split"]
+
+
+def test_rules_that_cannot_be_applied_are_errors_and_withdrawn_products_get_no_price(shop):
+    for products, rules, message in (
+        (shop.products, pp.Rules(exclude=["p001"]), "Did you mean 'P001'"),
+        (shop.products.drop(columns="unit_cost"), pp.Rules(min_margin=0.2), "with no unit_cost"),
+        (shop.products, pp.Rules(max_step=0.03), "gap between rungs"),
+    ):
+        with pytest.raises(pp.InputError, match=message):
+            pp.assign(shop.logs, products, NEXT, rules=rules)
+    logs = shop.logs[(shop.logs.product_id != "P001") | (shop.logs.date < "2025-03-01")]
+    assert "P001" not in set(pp.assign(logs, shop.products, NEXT).product_id)
+
+
+def test_an_experiment_with_price_endings_can_value_its_rungs(shop):
+    history, weeks = shop.logs[shop.logs.assignment_prob.isna()], []
+    products = shop.products.assign(list_price=shop.products.list_price + 20)
+    for day in pd.date_range("2025-05-26", periods=3, freq="7D"):
+        weeks.append(
+            pp.assign(history, products, day, rules=pp.Rules(price_endings=[0.99])).assign(sessions=50, units=9)
+        )
+    table = pp.evaluate(pd.concat(weeks), products, EndedRung(1.1, LADDER, [0.99]))
+    assert table.estimate.notna()[0]

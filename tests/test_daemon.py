@@ -1,8 +1,15 @@
 """`pricing ui` with its real daemon, driven through the API that the UI itself uses."""
 
+import os
+import signal
+from datetime import UTC, datetime, timedelta
+
 import pytest
-from helpers import query, run_ok, scalar, small_shop, webhook, write_project, write_shop
+from helpers import query, run_ok, scalar, small_shop, wait_for, webhook, write_project, write_shop
 from served import served
+
+from pricing_pipeline.project import Project
+from pricing_pipeline.warehouse.access import locked
 
 pytestmark = pytest.mark.slow
 
@@ -54,3 +61,21 @@ def test_the_sensor_follows_a_project_from_its_first_file(tmp_path):
         write_project(tmp_path, {"bad.csv": "not,a,log"})
         assert ui.finished_runs(4)[0] == "FAILURE"
         assert "bad.csv, line 1" in received[-1]["message"]
+
+
+def test_the_schedule_fires_and_a_killed_run_is_reported(tmp_path):
+    shop, due = small_shop(), datetime.now(UTC) + timedelta(seconds=130)
+    with webhook() as (url, received):
+        write_shop(tmp_path, shop, f'[operations]\nautomate = true\nrun_at = "{due:%H:%M}"\nwebhook_url = "{url}"')
+        with served(tmp_path) as ui:
+            # While we hold the project, the scheduled run waits, and so is sure to be killed unfinished.
+            with locked(Project(tmp_path), lambda: None):
+                os.kill(wait_for(lambda: ui.worker_of("daily_refresh"), 300), signal.SIGKILL)
+                wait_for(lambda: any(alert["event"] == "run_failed" for alert in received))
+            write_project(tmp_path, {"new.csv": shop.logs.tail(12).assign(date="2025-02-17")})
+            wait_for(
+                lambda: (
+                    (tmp_path / "warehouse.duckdb").exists()
+                    and scalar(tmp_path, "SELECT count(*) FROM logs") == len(shop.logs) + 12
+                )
+            )

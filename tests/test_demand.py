@@ -222,3 +222,16 @@ def test_the_backtest_credits_a_right_model_and_flags_one_that_has_stopped_being
     ).transform("mean")
     deaf = shop.logs.units.mask(late, np.random.default_rng(0).binomial(shop.logs.sessions, rate))
     assert [finding.severity for finding in check_backtest(scores_of(shop.logs.assign(units=deaf))[0])] == ["warning"]
+
+
+def test_an_unlogged_rise_in_list_prices_is_not_taken_for_evidence(shop):
+    later = shop.logs.date >= "2025-07-07"
+    inflated = shop.logs.assign(price=shop.logs.price.mask(later, (1.1 * shop.logs.price).round(2)))
+    fit = pp.fit_demand(inflated, shop.products)
+    assert fit.model.time_effects
+    assert fit.long_run.ci_low < -1.6 < fit.long_run.ci_high
+
+
+def test_one_slip_does_not_change_the_family(shop):
+    logs = shop.logs.assign(sessions=shop.logs.sessions.mask(shop.logs.index == 7000, shop.logs.units - 1))
+    assert pp.fit_demand(logs, shop.products).model.family == "binomial"

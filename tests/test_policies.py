@@ -236,3 +236,25 @@ def test_a_sample_of_a_large_catalogue_stands_for_it():
     earned = run_policy(scope.shop, pp.Constant(1.15), 30).earned
     assert len(series) == 100
     assert earned[series] @ weight == pytest.approx(earned.sum(), rel=0.02)
+
+
+def test_the_rule_replays_the_calendar_through_gaps(shop, fit):
+    logs = shop.logs[shop.logs.date.dt.day_of_week != 6]
+    rule = Lineup(_panel(logs, shop.products), fit, scope_of(fit, PlanOptions())).rule(scope_of(fit, PlanOptions()))
+    expected = np.where((224 + np.arange(180)) // 7 % 5 == 3, 0.85, 1.0)
+    np.testing.assert_allclose(rule.multipliers, np.tile(expected[:, None], 40), atol=0.001)
+
+
+def test_products_outside_the_experiment_are_not_credited_with_the_marketing_push():
+    recipe = Recipe(experiment_days=28)
+    shop = generate_shop(0, recipe)
+    at_list = generate_shop(0, replace(recipe, history_days=168, experiment_days=0)).logs
+    is_out = shop.logs.product_id > "P020"
+    fit = pp.fit_demand(pd.concat([shop.logs[~is_out], at_list[is_out]]), shop.products)
+    assert (fit.series.level - shop.answer_key.intercept)[20:].mean() == pytest.approx(0, abs=0.04)
+
+
+def test_a_sitewide_experiment_has_too_few_draws_for_a_plan():
+    one = generate_shop(0, Recipe(products=1, sessions=5000, anchor="none"))
+    with pytest.raises(pp.NotIdentifiedError, match="only 12 draws"):
+        pp.optimal_plan(pp.fit_demand(one.logs, one.products))

@@ -52,6 +52,10 @@ def check_assumptions(panel: Panel, fit: DemandFit | None) -> Iterator[Finding]:
         )
     if fit.model.family == "poisson" and (panel.units > panel.sessions).any():
         yield _finding("info", "Some rows have more units than sessions, so units are modelled as counts (Poisson).")
+    elif stray := int(np.sum(panel.trusted & (panel.units > panel.sessions))):
+        yield _finding(
+            "warning", f"Units exceed sessions on {counted(stray, 'row')}, and are capped there. Correct either column."
+        )
     unknown = np.isnan(panel.sessions)
     if unknown.any() and not unknown.all():
         use = "The fit leaves them out." if fit.model.family == "binomial" else "Units are modelled as counts."

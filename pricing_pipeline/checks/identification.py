@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pricing_pipeline.arrays import group_codes, group_count, group_sum
+from pricing_pipeline.arrays import group_codes, group_sum
 from pricing_pipeline.contracts.findings import Finding
 from pricing_pipeline.demand.evidence import sample_of
 from pricing_pipeline.demand.form import usual_form
@@ -13,7 +13,6 @@ from pricing_pipeline.demand.options import ModelOptions
 from pricing_pipeline.demand.result import DemandFit
 from pricing_pipeline.errors import NotIdentifiedError, some_of
 from pricing_pipeline.evaluation.importance import FEWEST_EFFECTIVE_DRAWS
-from pricing_pipeline.market.draws import draws_of
 from pricing_pipeline.market.gaps import ZEROS_ABSENT, lacks_zeros, share_absent
 from pricing_pipeline.market.panel import Panel
 
@@ -36,7 +35,7 @@ def check_identification(panel: Panel, fit: DemandFit | NotIdentifiedError, opti
             "Prices are redrawn too often to separate the short run from the long run: customers never get used to "
             "one, so the long-run slope is mostly extrapolated. Hold each price for a week or more.",
         )
-    doubts, slope = doubts_about(panel, fit), fit.long_run
+    doubts, slope = doubts_about(fit), fit.long_run
     yield from (_finding("warning", message) for message in doubts)
     if not doubts and slope["ci_high"] >= 0 and slope["ci_high"] - slope["ci_low"] > _WIDEST_USEFUL_INTERVAL:
         message = (
@@ -55,7 +54,8 @@ def check_identification(panel: Panel, fit: DemandFit | NotIdentifiedError, opti
         yield _finding("info", f"The intercepts or other terms already explain {some_of(dropped)}: no estimate.")
 
 
-def doubts_about_slope(fit: DemandFit) -> list[str]:
+def doubts_about(fit: DemandFit) -> list[str]:
+    """The fault, if any, that makes the fit unfit to set prices by, whatever the evidence."""
     if fit.model.lacks_zeros:
         return [ZEROS_ABSENT]
     if fit.has_positive_slope:
@@ -66,20 +66,12 @@ def doubts_about_slope(fit: DemandFit) -> list[str]:
     slope, reach = fit.first_response
     if slope + reach >= 0 and 2 * reach > _WIDEST_USEFUL_INTERVAL:
         return [f"The response to price is too uncertain to tell from zero ({_shown(fit)}). {_MORE_DATA}"]
+    if fit.model.evidence == "randomised" and fit.model.draws < FEWEST_EFFECTIVE_DRAWS:
+        return [
+            f"The experiment has only {fit.model.draws} draws; {FEWEST_EFFECTIVE_DRAWS} are needed. Randomise "
+            "product by product and not sitewide, for more weeks."
+        ]
     return []
-
-
-def doubts_about(panel: Panel, fit: DemandFit) -> list[str]:
-    """Faults that make the fit unfit to set prices by, whatever the evidence."""
-    doubts = doubts_about_slope(fit)
-    if fit.model.evidence == "randomised":
-        draws = group_count(draws_of(panel, np.flatnonzero(panel.randomised & panel.trusted)))
-        if draws < FEWEST_EFFECTIVE_DRAWS:
-            doubts.append(
-                f"The experiment has only {draws} draws; {FEWEST_EFFECTIVE_DRAWS} are needed. Randomise "
-                "product by product and not sitewide, for more weeks."
-            )
-    return doubts
 
 
 def _shown(fit: DemandFit) -> str:

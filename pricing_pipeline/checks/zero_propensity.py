@@ -38,7 +38,7 @@ def check_zero_propensity(panel: Panel, ladder: Floats) -> Iterator[Finding]:
             "No price was drawn at random, so on each row every other price had probability zero. "
             "Run an experiment, and log each draw's assignment_prob.",
         )
-    off_ladder = panel.randomised & (rung == OFF_LADDER)
+    off_ladder = panel.randomised & (rung == OFF_LADDER) & (panel.recorded.vector < 0)
     if off_ladder.sum() > 0.01 * panel.randomised.sum():
         yield _finding(
             "warning",

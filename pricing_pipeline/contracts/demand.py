@@ -42,6 +42,7 @@ DEMAND_MODEL = table(
     evidence=EVIDENCE,
     lacks_zeros=flag("Whether periods that sold nothing seem to be left out, which flattens the slope."),
     rows=count("Rows that the slopes were fitted to."),
+    draws=count("Draws among those rows, if they were randomised."),
     degrees_of_freedom=count("Of the t intervals: clusters less one."),
     weekend=number("The weekend's effect in recent weeks."),
     shared_level_variance=number("Uncertainty in the level of demand that all series share."),

@@ -17,6 +17,7 @@ from pricing_pipeline.demand.sample import build_sample
 from pricing_pipeline.errors import NotIdentifiedError
 from pricing_pipeline.market.calendar import WEEKDAYS
 from pricing_pipeline.market.equation import PRICE_TERMS, next_reference, price_effect
+from pricing_pipeline.market.ladder import charges
 from pricing_pipeline.market.panel import Panel
 
 RECENT_DAYS = 84
@@ -36,8 +37,15 @@ def baseline_of(
 ) -> Baseline:
     usable = panel.trusted & (sales.exposure > 0)
     recent = _in_last(panel, RECENT_DAYS) & usable
-    # History's sale weeks carry a marketing push, so a series with randomised rows uses those alone.
-    wanted = recent & (panel.randomised | ~group_any(panel.series, recent & panel.randomised)[panel.series])
+    # History's sale weeks carry a marketing push that randomised slopes do not explain. So a series
+    # uses its randomised rows, or else those at list price, where it has some.
+    wanted = recent
+    for better in (
+        (panel.randomised, charges(panel.multiplier, 1.0, panel.list_price) | panel.randomised)
+        if panel.randomised.any()
+        else ()
+    ):
+        wanted = wanted & (better | ~group_any(panel.series, wanted & better)[panel.series])
     series = _standing(panel, sales, form)
     series["on_sale"] = group_any(panel.series, _in_last(panel, ON_SALE_DAYS)) & group_any(panel.series, wanted)
     series["level"] = np.where(group_any(panel.series, wanted & (sales.units > 0)), CERTAIN, -CERTAIN)

@@ -14,6 +14,7 @@ from pricing_pipeline.errors import NotIdentifiedError, some_of
 from pricing_pipeline.market.panel import Panel
 
 _COST_OF_A_DATE = 3.0  # in dispersion-adjusted deviance: chance gains 1, and all but never 3
+_BEYOND_CHANCE = 3.0  # times the share of variation in price that draws have in common by luck
 _LEAST_VARIATION_LEFT = 0.1  # by date effects, of the variation in price
 
 
@@ -62,8 +63,13 @@ def _require_price_variation(sample: Sample) -> None:
 
 
 def _dates_help(plain: Sample, dated: Sample, options: ModelOptions) -> bool:
-    if _price_variation(dated) < _LEAST_VARIATION_LEFT * _price_variation(plain):
+    left = _price_variation(dated) / _price_variation(plain)
+    if left < _LEAST_VARIATION_LEFT:
         return False
+    # Independent draws seldom move together. A rise in list prices that was not logged does, and so
+    # does a bandit's drift, and neither is evidence.
+    if plain.is_randomised and 1 - left > _BEYOND_CHANCE / len(np.unique(plain.product)):
+        return True
     usual = usual_form(plain.panel, options.memory)
     form = usual if options.anchor != "none" and usual.is_identified(dated) else STATIC
     without, with_dates = form.fit(plain, tolerance=ROUGH), form.fit(dated, tolerance=ROUGH)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from pricing_pipeline.arrays import Floats
+from pricing_pipeline.arrays import Floats, group_count
 from pricing_pipeline.demand.baseline import baseline_of
 from pricing_pipeline.demand.covariance import t_quantile
 from pricing_pipeline.demand.evidence import evidence_sample
@@ -54,6 +54,7 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
         evidence=evidence_of(sample),
         lacks_zeros=lacks_zeros(panel),
         rows=len(sample.rows),
+        draws=group_count(sample.draws) if sample.is_randomised else 0,
         degrees_of_freedom=sample.clusters.degrees_of_freedom,
         weekend=baseline.weekend,
         shared_level_variance=baseline.shared_level_variance,

@@ -31,6 +31,7 @@ class Model:
     evidence: Evidence
     lacks_zeros: bool
     rows: int
+    draws: int
     degrees_of_freedom: int
     weekend: float
     shared_level_variance: float

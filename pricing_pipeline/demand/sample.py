@@ -14,6 +14,7 @@ from pricing_pipeline.errors import NotIdentifiedError
 from pricing_pipeline.market.draws import draws_of
 from pricing_pipeline.market.panel import Panel
 
+_STRAY_SHARE = 0.005  # of rows that may have more units than sessions, as slips, in a binomial shop
 _ROUNDING = 0.004  # a move in log price that rounding to the cent can explain
 
 
@@ -107,7 +108,7 @@ def sales_of(panel: Panel, wanted: Bools) -> Outcome:
     has_traffic = each_series and counted.any() and 2 * np.isnan(panel.sessions[wanted]).sum() <= wanted.sum()
     exposure = np.where(_closed(panel), 0.0, panel.sessions if has_traffic else 1.0)
     sales = Outcome("poisson", panel.units, exposure)
-    if has_traffic and not (panel.units > panel.sessions)[counted].any():
+    if has_traffic and (panel.units > panel.sessions)[counted].mean() <= _STRAY_SHARE:
         sales = Outcome("binomial", np.fmin(panel.units, exposure), exposure)
     return sales if panel.fade is None else sales.weighted(panel.fade)
 

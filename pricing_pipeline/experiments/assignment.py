@@ -13,6 +13,7 @@ from pricing_pipeline.checks.identification import doubts_about
 from pricing_pipeline.checks.proxy import pending_rows, with_proxy
 from pricing_pipeline.checks.reward_rate import check_reward_rate
 from pricing_pipeline.contracts.inputs import LOGS
+from pricing_pipeline.demand.baseline import ON_SALE_DAYS
 from pricing_pipeline.demand.fit import fit_panel
 from pricing_pipeline.demand.options import ModelOptions
 from pricing_pipeline.demand.result import DemandFit
@@ -46,11 +47,15 @@ def assign_prices(
     shop = everything.shop_of(everything.series.index, "margin")
     shop = shop if last_price is None else replace(shop, price=np.where(np.isnan(last_price), shop.price, last_price))
     menu = Menu.of(shop, np.array(options.ladder, float), rules)
-    takes_part = taking_part(shop.ids["product_id"], options.product_count)
+    rules.require_known(shop.ids["product_id"])
+    is_on_sale = panel.period[panel.last_row] >= panel.n_periods - panel.calendar.periods_in(ON_SALE_DAYS)
+    takes_part = is_on_sale & taking_part(shop.ids["product_id"], is_on_sale, options.product_count)
     is_open = distinct_rungs(menu, menu.open_after(shop.price))
     if (is_stuck := takes_part & ~is_open.any(axis=0)).any():
         raise InputError(conflict_of(shop, menu, np.array(options.ladder), int(is_stuck.argmax())))
     is_open[:, ~takes_part] = np.arange(len(is_open))[:, None] == 0
+    if rules.max_step is not None and is_open.sum(axis=0).max() == 1:
+        raise InputError("max_step leaves no series a second rung to draw. Make it at least the gap between rungs.")
 
     # The date is part of the seed, so that one seed does not repeat its draws week after week.
     random = np.random.default_rng([options.seed, date.astype(int) + 10**6])
@@ -88,7 +93,7 @@ def learn(panel: Panel, model: ModelOptions) -> DemandFit | None:
         fit = fit_panel(replace(panel, trusted=panel.trusted & panel.randomised), model)
     except NotIdentifiedError:
         return None
-    return None if doubts_about(panel, fit) else fit
+    return None if doubts_about(fit) else fit
 
 
 def probabilities(
@@ -130,9 +135,9 @@ def distinct_rungs(menu: Menu, is_open: Bools) -> Bools:
     return is_open & ~np.array(repeats)
 
 
-def taking_part(product_ids: pd.Series, count: int | None) -> Bools:
+def taking_part(product_ids: pd.Series, is_on_sale: Bools, count: int | None) -> Bools:
     """A fixed pseudo-random choice, which new products barely disturb."""
-    chosen = sorted(set(product_ids), key=lambda name: hashlib.sha256(name.encode()).digest())[:count]
+    chosen = sorted(set(product_ids[is_on_sale]), key=lambda name: hashlib.sha256(name.encode()).digest())[:count]
     return np.array(product_ids.isin(chosen))
 
 

@@ -63,9 +63,7 @@ def design_experiment(
             0, len(eligible), max(_SERIES_DRAWN // len(eligible) * len(eligible), _SERIES_DRAWN), endpoint=False
         ).astype(np.intp)
     ]
-    trial = _Trial(
-        shop.only(drawn).from_list(), menu.only(drawn), chances, baseline[drawn], noise, len(eligible) / len(drawn)
-    )
+    trial = _Trial(shop.only(drawn), menu.only(drawn), chances, baseline[drawn], noise, len(eligible) / len(drawn))
     holds = [days for days in _HOLD_DAYS if days >= max(shop.calendar.period_days, rules.min_hold_days)] or [
         7 * -(-rules.min_hold_days // 7)
     ]

@@ -36,6 +36,7 @@ def assumed_fit(panel: Panel) -> DemandFit:
         evidence="observational",
         lacks_zeros=False,
         rows=0,
+        draws=0,
         degrees_of_freedom=1,
         weekend=baseline.weekend,
         shared_level_variance=0.0,

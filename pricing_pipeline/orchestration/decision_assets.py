@@ -69,7 +69,7 @@ def price_plan(session: Session) -> Made:
     except NotIdentifiedError as error:
         return _withheld(str(error))
     scope, evidence = lineup.scope, lineup.fit.model.evidence
-    doubts = doubts_about(session.panel, lineup.fit)
+    doubts = doubts_about(lineup.fit)
     if reason := reason_to_withhold(scope, evidence, doubts, settings.aim, settings.allow_observational):
         return _withheld(reason)
     by_series = plan_by_series(

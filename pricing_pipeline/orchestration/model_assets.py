@@ -21,6 +21,7 @@ from pricing_pipeline.orchestration.session import Session
 from pricing_pipeline.orchestration.step import Made, table_asset
 from pricing_pipeline.policies.preset import Constant
 from pricing_pipeline.policies.protocol import Policy
+from pricing_pipeline.policies.rules import EndedRung
 from pricing_pipeline.studies import backtest as backtesting
 from pricing_pipeline.studies.fit_comparison import compare_fits
 from pricing_pipeline.studies.lineup import LEARNED
@@ -95,7 +96,10 @@ def _candidates_for_logs(session: Session) -> list[Policy]:
     settings = session.settings
     with_defaults = settings.simulator.default_candidates or not settings.candidates
     asked_for = {each.policy for each in settings.candidates}
-    policies: list[Policy] = [Constant(rung) for rung in settings.ladder if with_defaults]
+    ladder, endings = settings.ladder, settings.rules.price_endings
+    policies: list[Policy] = [
+        EndedRung(rung, ladder, endings) if endings else Constant(rung) for rung in ladder if with_defaults
+    ]
     if session.panel.randomised.any():
         with suppress(NotIdentifiedError):
             policies += [policy for policy in session.lineup.for_logs() if with_defaults or policy.name in asked_for]

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from pricing_pipeline.arrays import Bools, Floats, Ints
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.errors import InputError, did_you_mean
 from pricing_pipeline.market.ladder import shelf_price, within_limits
 from pricing_pipeline.market.shop import Shop
+from pricing_pipeline.policies.preset import Constant
 from pricing_pipeline.policies.protocol import Choice, Policy, State, learns
 
 _CENT = 0.0101
@@ -35,6 +37,13 @@ class Rules:
         }
         if fault := next((fault for fault, applies in faults.items() if applies), None):
             raise InputError(f"{fault}.")
+        object.__setattr__(self, "exclude", tuple(map(str, self.exclude)))
+
+    def require_known(self, product_ids: pd.Series) -> None:
+        known = set(product_ids) if self.exclude else set()
+        for product in self.exclude:
+            if product not in known:
+                raise InputError(f"exclude names '{product}', which is not in the logs.{did_you_mean(product, known)}")
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,10 @@ class Menu:
 
     @classmethod
     def of(cls, shop: Shop, ladder: Floats, rules: Rules) -> Self:
-        floor = np.nan if rules.min_margin is None else shop.unit_cost / (1 - rules.min_margin)
+        # With no cost, no price can be shown to meet a margin floor.
+        floor = (
+            np.nan if rules.min_margin is None else np.nan_to_num(shop.unit_cost, nan=np.inf) / (1 - rules.min_margin)
+        )
         lowest, list_price = np.fmax(shop.min_price, floor), shop.list_price
         multipliers = np.repeat(ladder[:, None], len(list_price), axis=1)
         allowed = within_limits(shelf_price(list_price, multipliers), lowest, shop.max_price)
@@ -134,6 +146,19 @@ class _Obedient:
         # From a price off the ladder no rung may be in reach, and then the price stays.
         is_stuck = ~is_open.any(axis=0) & (allowed == nearest)
         return choice._replace(multipliers=np.where((state.held < menu.hold) | is_stuck, last, allowed))
+
+
+@dataclass(frozen=True)
+class EndedRung(Constant):
+    """A rung of the ladder, as price endings move it."""
+
+    ladder: Sequence[float]
+    endings: Sequence[float]
+
+    def choose(self, state: State) -> Choice:
+        bounds = (shelf_price(state.list_price, self.ladder[end]) for end in (0, -1))
+        prices, found = _with_endings(self.multiplier * state.list_price, self.endings, *bounds)
+        return Choice.certain(np.where(found, prices / state.list_price, self.multiplier))
 
 
 def obeying(policy: Policy, menu: Menu) -> Policy:

@@ -54,9 +54,11 @@ class Lineup:
         return train(sample.shop, sample.menu) if self.with_q_learning else []
 
     def rule(self, scope: Scope) -> Policy:
-        return obeying(
-            self.calendar or replay_history(self.panel, scope.shop.ids.index.to_numpy(), scope.periods), scope.menu
+        first_period = int(self.panel.calendar.period_of(np.array([scope.shop.calendar.start]))[0])
+        policy = self.calendar or replay_history(
+            self.panel, scope.shop.ids.index.to_numpy(), first_period, scope.periods
         )
+        return obeying(policy, scope.menu)
 
     def for_simulator(self) -> list[Policy]:
         """All but Q-learning, which may cover only a sample."""

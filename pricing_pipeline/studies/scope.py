@@ -9,7 +9,7 @@ import numpy as np
 
 from pricing_pipeline.arrays import Floats, Ints
 from pricing_pipeline.demand.result import DemandFit
-from pricing_pipeline.errors import InputError, NotIdentifiedError, did_you_mean
+from pricing_pipeline.errors import NotIdentifiedError
 from pricing_pipeline.market.ladder import STANDARD_LADDER
 from pricing_pipeline.market.shop import Measure, Shop
 from pricing_pipeline.policies.rules import Menu, Rules
@@ -78,10 +78,7 @@ def scope_of(fit: DemandFit, options: PlanOptions) -> Scope:
             f"The ladder has no rung between {model.lowest_multiplier:.2f} and {model.highest_multiplier:.2f} of list "
             "price, where the evidence lies. Set ladder under [plan]."
         )
-    known = set(fit.products["product_id"]) if options.rules.exclude else set()
-    for product in options.rules.exclude:
-        if product not in known:
-            raise InputError(f"exclude names '{product}', which is not in the logs.{did_you_mean(product, known)}")
+    options.rules.require_known(fit.products["product_id"])
     shop = fit.revenue_shop if options.aim == "revenue" else fit.shop
     shop = shop.from_list() if options.start == "list" else shop
     menu = Menu.of(shop, rungs, options.rules)
@@ -109,7 +106,11 @@ def conflict_of(shop: Shop, menu: Menu, rungs: Floats, series: int) -> str:
         if not np.isnan(getattr(shop, name)[series])
     ]
     if rules.min_margin is not None:
-        needs.append(f"min_margin {rules.min_margin:g} on a cost of {shop.unit_cost[series]:.2f}")
+        cost = shop.unit_cost[series]
+        needs.append(
+            f"min_margin {rules.min_margin:g} "
+            + ("with no unit_cost" if np.isnan(cost) else f"on a cost of {cost:.2f}")
+        )
     if rules.price_endings:
         needs.append("price_endings")
     if menu.allowed[:, series].any():
