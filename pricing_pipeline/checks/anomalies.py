@@ -4,7 +4,7 @@ Suspect rows are kept out of the expectation, everything is tested again, and th
 suspects stay the same, so that a broken feed cannot hide in a baseline that it has bent.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -22,6 +22,7 @@ Kind = Literal["day", "arm", "row", "week"]
 # to nothing is plain at any level, so most of the allowance goes to finding a doubled arm.
 _FALSE_ALARMS = {"arm": (0.02, 0.0005), "day": (0.001, 0.001), "row": (0.001, 0.001), "week": (0.001, 0.001)}
 _SMALLEST_RATIO = 1.3  # a smaller gap is no broken feed, however certain
+_LEANING_Z = 2.5
 _SALE_DEPTH = 0.03
 _NEIGHBOURING_DAYS = 29
 _MAX_ROUNDS = 12
@@ -57,6 +58,9 @@ def find_anomalies(sample: Sample, rung: Ints) -> list[Anomalies]:
         days = _days(model, ~arms.rows, on_sale)
         rows = _cells("row", model, np.arange(len(arm)), ~arms.rows & ~days.rows)
         weeks = _cells("week", model, week, rows.tested & ~rows.rows)
+        # Taking a week's worst days out must not clear the others, if they lean the same way.
+        lean = group_sum(week, np.sign(rows.z) * rows.flagged) * np.sign(weeks.z)
+        weeks = replace(weeks, flagged=weeks.flagged | ((lean >= 1) & (np.abs(weeks.z) > _LEANING_Z)))
         found = arms.rows | rows.rows | weeks.rows | days.rows
         # Real sales always have a few rows on the edge, which change nothing for the others.
         settled = np.sum(found != suspect) <= len(found) // 2000

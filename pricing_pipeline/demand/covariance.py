@@ -50,7 +50,9 @@ class Clusters:
 
 def clustered_square(scores: Floats, clusters: Ints) -> Floats:
     count = group_count(clusters)
-    return S_crosssection(scores.T, clusters) * count / max(count - 1, 1)
+    if count < 2:
+        return np.zeros((len(scores), len(scores)))
+    return S_crosssection(scores.T, clusters) * count / (count - 1)
 
 
 def sandwich(scores: Floats, information: Floats, dispersion: float, clusters: Clusters) -> Floats:
