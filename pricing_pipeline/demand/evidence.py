@@ -14,6 +14,7 @@ from pricing_pipeline.errors import NotIdentifiedError, some_of
 from pricing_pipeline.market.panel import Panel
 
 _COST_OF_A_DATE = 3.0  # in dispersion-adjusted deviance: chance gains 1, and all but never 3
+_MOST_FIXED_CHANCES = 20  # distinct ones; a bandit logs far more, and its prices do drift together
 _BEYOND_CHANCE = 3.0  # times the share of variation in price that draws have in common by luck
 _LEAST_VARIATION_LEFT = 0.1  # by date effects, of the variation in price
 
@@ -66,9 +67,9 @@ def _dates_help(plain: Sample, dated: Sample, options: ModelOptions) -> bool:
     left = _price_variation(dated) / _price_variation(plain)
     if left < _LEAST_VARIATION_LEFT:
         return False
-    # Independent draws seldom move together. A rise in list prices that was not logged does, and so
-    # does a bandit's drift, and neither is evidence.
-    if plain.is_randomised and 1 - left > _BEYOND_CHANCE / len(np.unique(plain.product)):
+    # Draws with fixed probabilities seldom move together. An unlogged rise in list prices does, and is no evidence.
+    is_fixed_split = plain.is_randomised and len(np.unique(plain.panel.probability[plain.rows])) <= _MOST_FIXED_CHANCES
+    if is_fixed_split and 1 - left > _BEYOND_CHANCE / len(np.unique(plain.product)):
         return True
     usual = usual_form(plain.panel, options.memory)
     form = usual if options.anchor != "none" and usual.is_identified(dated) else STATIC
