@@ -111,9 +111,7 @@ class Slopes:
 
     def covariance_of_average(self) -> Floats:
         """Of the mean of these products' slopes."""
-        sample, (products, categories) = self.working.sample, self._levels
-        residual = self.working.response - np.sum(self.white * self.by_product[sample.product].T, axis=0)
-        of_centre = sandwich(self.white * residual, self._top[1], 1.0, sample.clusters)
+        (products, categories), of_centre = self._levels, self._of_centre
         count = len(products.parent)
         on_category = _sum(products.parent, products.inherits) / count
         on_centre = np.sum(on_category @ categories.inherits, axis=0)
@@ -122,6 +120,16 @@ class Slopes:
             + np.sum(on_category @ categories.covariance @ on_category.mT, axis=0)
             + on_centre @ of_centre @ on_centre.T
         )
+
+    def design_effect(self) -> float:
+        """How many times the clustered variance of the slopes exceeds the working model's own."""
+        return float(np.trace(self._of_centre @ self._top[1])) / len(self.white)
+
+    @cached_property
+    def _of_centre(self) -> Floats:
+        sample = self.working.sample
+        residual = self.working.response - np.sum(self.white * self.by_product[sample.product].T, axis=0)
+        return sandwich(self.white * residual, self._top[1], 1.0, sample.clusters)
 
     @cached_property
     def _levels(self) -> tuple[_Level, _Level]:

@@ -28,6 +28,7 @@ from pricing_pipeline.policies.rules import Menu, Rules
 _HOLD_DAYS = (1, 7, 14, 28)
 _WEEKS = (6, 8, 12, 16, 24, 36, 52)
 _FEWEST_HOLDS, _DRAWS_OF_A_RUNG = 3, 25
+_FEWEST_PRODUCTS = 40  # to stand for a larger catalogue
 _SERIES_DRAWN = 120  # a small catalogue is repeated up to this, so that one lucky draw does not decide
 _SPREADS = np.array([[0.35, 0.35], [0.0, 0.0]])  # how far products' slopes are taken to differ
 
@@ -158,7 +159,8 @@ def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float) -> pd.DataFrame
     `rarest` is how often a product draws the least likely rung in one hold, over all its stores.
     """
     options = table[table["hold_days"] > 1].sort_values(["weeks", "precision"])
-    everything = table["products"].max()
+    everything, error = table["products"].max(), table["std_error"].copy()
+    unseen = _SPREADS[0, 0] ** 2 / everything  # products left out have slopes of their own
     # Estimates from the logs need each rung drawn often enough, which favours shorter holds.
     for_every_rung = np.ceil(_DRAWS_OF_A_RUNG / (rarest * 7 * table["weeks"] / table["hold_days"]))
     if (for_every_rung[options.index] <= everything).any():
@@ -166,16 +168,19 @@ def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float) -> pd.DataFrame
     if goal.budget is None:
         enough = options[options["precision"] <= goal.precision]
         chosen = enough.index[0] if len(enough) else options["precision"].idxmin()
-        needed = max(
-            np.ceil(everything * (table.loc[chosen, "precision"] / goal.precision) ** 2), for_every_rung[chosen]
+        share = (error[chosen] ** 2 + unseen) / (
+            (error[chosen] * goal.precision / table.loc[chosen, "precision"]) ** 2 + unseen
         )
+        needed = max(np.ceil(everything * share), for_every_rung[chosen], _FEWEST_PRODUCTS)
     else:
         shares = np.minimum(goal.budget / options["cost"].clip(lower=1e-9), 1)
         chosen = (options["precision"] / np.sqrt(shares)).idxmin()
         needed = max(np.floor(everything * shares[chosen]), 1)
     # Leaving out a few products saves too little to be worth it.
     products = int(everything if needed >= everything * (1 if goal.budget else 0.8) else needed)
-    table.loc[chosen, ["std_error", "precision"]] *= np.sqrt(everything / products)
+    table.loc[chosen, ["std_error", "precision"]] *= np.sqrt(
+        everything / products + unseen * (everything / products - 1) / error[chosen] ** 2
+    )
     table.loc[chosen, "cost"] *= products / everything
     table.loc[chosen, "products"] = products
     meets = (

@@ -54,9 +54,9 @@ def _experiment(results: Results) -> str:
         return (
             f"Run the proposed experiment: random prices on {counted(design.products, 'product')}, held for "
             f"{design.hold_days} days each, for {design.weeks} weeks. "
-            "Add experiment.toml to pricing.toml, and use `pricing assign`."
+            "Add experiment.toml to pricing.toml, then draw prices with the assign command."
         )
-    return "Run an experiment with `pricing assign`, once the logs and the rules leave some product two prices."
+    return "Run an experiment with the assign command, once the logs and the rules leave some product two prices."
 
 
 def _moves(results: Results) -> str:
