@@ -26,7 +26,6 @@ from pricing_pipeline.market.equation import ANCHOR_TERMS, Anchor
 from pricing_pipeline.market.panel import Panel
 
 _MEMORY_GRID = (0.1, 0.55, 0.8, 0.91, 0.96, 0.985)
-_NOISY_DESIGN_EFFECT = 2.5  # a dozen clusters seldom show more than this by chance
 _CLEAR_LEAD = 6.0  # of BIC: odds of 20 to 1
 
 
@@ -84,9 +83,9 @@ def choose_form(sample: Sample, options: ModelOptions, pooled: bool) -> tuple[Fo
     fits = ((each.evidence, each.by_product[:, 0].mean()) for each in map(trials.slopes, forms))
     evidence, long_run = zip(*fits, strict=True)
 
-    # Shocks that the working model lacks, such as a store's lasting ones, would pass for evidence.
-    excess = at_pilot.design_effect()
-    deviance = 2 * (max(evidence) - np.array(evidence)) / (excess if excess > _NOISY_DESIGN_EFFECT else 1)
+    # Where prices were not drawn, they can follow shocks that the working model lacks, such as a store's lasting ones.
+    excess = 1.0 if sample.is_randomised else at_pilot.design_effect()
+    deviance = 2 * (max(evidence) - np.array(evidence)) / excess
     free = [len(ANCHOR_TERMS[form.anchor]) + (form != STATIC and options.memory is None) for form in forms]
     bic = deviance + np.log(len(sample.rows)) * np.array(free)
     # A supplied reference makes `average` and `lowest` fit alike, and its own path breaks the tie.
