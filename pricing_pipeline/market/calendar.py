@@ -26,10 +26,6 @@ class Calendar:
         offsets = (days - days.min()).astype(int)
         return cls(days.min(), 7 if offsets.any() and not (offsets % 7).any() else 1)
 
-    @property
-    def period_name(self) -> str:
-        return "day" if self.period_days == 1 else "week"
-
     def periods_in(self, days: int) -> int:
         return -(-days // self.period_days)
 
