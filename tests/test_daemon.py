@@ -48,10 +48,11 @@ def test_the_sensor_follows_a_project_from_its_first_file(tmp_path):
     ):
         schedule = ui.ask(
             "query($at: RepositorySelector!) { schedulesOrError(repositorySelector: $at) {"
-            " ... on Schedules { results { scheduleState { status } } } } }",
+            " ... on Schedules { results { name scheduleState { status } } } } }",
             at=SELECTOR,
         )
-        assert schedule["results"] == [{"scheduleState": {"status": "RUNNING"}}]
+        statuses = {each["name"]: each["scheduleState"]["status"] for each in schedule["results"]}
+        assert statuses == {"daily_refresh": "RUNNING", "draw_prices": "STOPPED"}
         assert ui.finished_runs(1) == ["FAILURE"]
         write_project(tmp_path, {"late.csv": logs.tail(96)})
         assert ui.finished_runs(2)[0] == "SUCCESS"
