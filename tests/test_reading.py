@@ -294,3 +294,8 @@ def test_a_date_merged_over_rows_belongs_to_each(tmp_path):
     table, buffer = clean_table(0).query("product_id != '=SUM(A1)'"), io.BytesIO()
     table.set_index(["date", "product_id"]).to_excel(buffer)
     assert list(read(tmp_path, "a.xlsx", buffer.getvalue()).date) == list(table.date)
+
+
+def test_a_dated_subtotal_is_no_product_but_a_product_may_be_called_total(tmp_path):
+    lines = ["2024-01-01,a,1,2", "2024-01-01,b,1,3", "2024-01-01,Total,1,5", "2024-01-02,a,1,2", "2024-01-02,Total,1,7"]
+    assert list(read(tmp_path, "a.csv", HEADER + "\n".join(lines)).is_header) == [False, False, True, False, False]

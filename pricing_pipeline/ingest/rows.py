@@ -8,7 +8,7 @@ import pandera.pandas as pa
 import pyarrow
 import pyarrow.compute as pc
 
-from pricing_pipeline.arrays import Bools
+from pricing_pipeline.arrays import Bools, Floats, group_codes, group_sum
 from pricing_pipeline.contracts.validation import dtype_of
 from pricing_pipeline.errors import InputError
 from pricing_pipeline.ingest.cells import MAX_TEXT_LENGTH, Column, identifiers
@@ -91,6 +91,7 @@ def type_rows(
         is_header |= np.isnat(values["date"]) & np.logical_or.reduce(
             [each.matches(_TOTAL)[each.codes] for each in labels]
         )
+        is_header |= _are_subtotals(columns["product_id"], values["date"], values["units"])
     reasons = pd.array([*problems.reasons, "The line is a repeated header or a total.", None], dtype="str")
     lines = pd.DataFrame(
         {
@@ -103,6 +104,15 @@ def type_rows(
         odd = pd.DataFrame({"line": list(grid.malformed), "problem": list(grid.malformed.values()), "is_header": False})
         lines = pd.concat([lines, odd], ignore_index=True)
     return lines, pd.DataFrame(values, copy=False).reindex(lines.index)
+
+
+def _are_subtotals(product: Column, dates: Days, units: Floats) -> Bools:
+    """A product may be called Total, so a dated line is a subtotal only if it sums its date's other lines."""
+    is_named = product.matches(_TOTAL)[product.codes]
+    if not is_named.any():
+        return is_named
+    day, units = group_codes(pd.factorize(dates, use_na_sentinel=False)[0]), np.nan_to_num(units)
+    return is_named & np.isclose(group_sum(day, units * is_named), group_sum(day, units * ~is_named))[day]
 
 
 def _require_same_headers(grid: Grid, columns: dict[str, Column], is_header: Bools) -> None:
