@@ -11,7 +11,7 @@ import pytest
 from helpers import Loaded, write_project
 
 from pricing_pipeline.errors import InputError
-from pricing_pipeline.ingest import files
+from pricing_pipeline.ingest import decoding, files, formats
 from pricing_pipeline.ingest.sources import read_sources
 from pricing_pipeline.settings.model import Settings
 
@@ -103,7 +103,16 @@ def as_typed(table, pick):
 def read(folder, name, content, **settings):
     write_project(folder, {name: content})
     (source,) = read_sources(folder / "raw", name, Settings(input=settings))
-    return pd.concat([source.lines, source.values], axis=1).sort_values("line", ignore_index=True)
+    return pd.concat(pd.concat(block, axis=1) for block in source.rows()).sort_values("line", ignore_index=True)
+
+
+@pytest.fixture(params=["whole", "in blocks"], autouse=True)
+def block_size(request, monkeypatch):
+    """Every test holds both for a file that is read at once, and for one that is cut every few lines."""
+    if request.param == "in blocks":
+        size = 100_000 if "late_values" in request.node.name else 1500 if "any_form" in request.node.name else 45
+        monkeypatch.setattr(decoding, "BLOCK_SIZE", size)
+        monkeypatch.setattr(formats, "PARQUET_CELLS_AT_ONCE", 200)
 
 
 @pytest.mark.parametrize("seed", range(120))
@@ -207,7 +216,33 @@ def test_files_past_the_size_limit_are_refused(tmp_path, monkeypatch, name):
     monkeypatch.setattr(files, "MAX_FILE_BYTES", 1000)
     content = (HEADER * 100).encode()
     with pytest.raises(InputError, match="over the limit"):
-        read(tmp_path, name, gzip.compress(content) if name.endswith("gz") else content)
+        Loaded(write_project(tmp_path, {name: gzip.compress(content) if name.endswith("gz") else content}))
+
+
+@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+def test_a_file_in_two_encodings_is_refused(tmp_path, encodings):
+    parts = [("2024-01-01,Café,1,1\n" * 5).encode(encoding) for encoding in encodings]
+    with pytest.raises(InputError, match="text throughout"):
+        read(tmp_path, "a.csv", HEADER.encode() + b"".join(parts))
+
+
+def test_the_last_line_settles_how_the_first_is_read(tmp_path):
+    early = "01/02/2024;7.0;1.234;1\n01/03/2024;7.0;1.234;1\n" * 10
+    rows = read(tmp_path, "a.csv", HEADER.replace(",", ";") + early + "01/13/2024;a;2,5;1\n01/14/2024;a;1;1")
+    assert rows.loc[0, ["date", "product_id", "price"]].tolist() == [pd.Timestamp("2024-01-02"), "7.0", 1234]
+    line = '{"date":"2024-01-01","product_id":"a","price":1,"units":1%s}\n'
+    rows = read(tmp_path, "a.jsonl", line % "" * 5 + line % ',"sessions":9')
+    assert rows.sessions.fillna(0).tolist() == [0, 0, 0, 0, 0, 9]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_quoted_value_may_span_blocks(tmp_path, seed):
+    pick = random.Random(seed).choice
+    notes = [pick(["", '1/2"', '"a\nb"', '"a\n\n\nb ""c""\n"', "x,y", "\n"]) for _ in range(40)]
+    records = [f"2024-01-01,{number},1,1,{note}\n" for number, note in enumerate(notes)]
+    rows = read(tmp_path, "a.csv", HEADER[:-1] + ",note\n" + "".join(records))
+    assert list(rows.line) == list(np.cumsum([2, *(record.count("\n") for record in records[:-1])]))
+    assert list(rows.problem.notna()) == [note == "x,y" for note in notes]
 
 
 def test_each_bad_line_is_listed_with_its_own_number(tmp_path):

@@ -1,5 +1,6 @@
 """What reading a file hands to the warehouse."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -35,5 +36,5 @@ class Source:
     note: str = ""  # why it was skipped
     facts: Facts = field(default_factory=Facts)
     data_lines: int = 0
-    lines: pd.DataFrame | None = None  # line, problem, is_header
-    values: pd.DataFrame | None = None  # the table's columns, a row for each of `lines`
+    # A block at a time, as often as asked: a frame of line, problem and is_header, and one of those lines' values.
+    rows: Callable[[], Iterable[tuple[pd.DataFrame, pd.DataFrame]]] = list

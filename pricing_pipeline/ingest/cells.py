@@ -36,7 +36,7 @@ class Column:
             texts = _as_texts(encoded.dictionary, numeric)
         except pa.ArrowException:
             raise InputError(f"{label}: column '{name}' holds {cells.type}, not single values. Flatten it.") from None
-        return cls(name, label, lines, texts, encoded.indices.to_numpy().astype(np.intp))
+        return cls(name, label, lines, texts, encoded.indices.to_numpy())
 
     def text(self, code: int) -> str:
         return str(self.texts[code].as_py())
@@ -49,16 +49,24 @@ class Column:
         """Per distinct text."""
         return pc.equal(pc.utf8_lower(self.texts), self.name.lower()).to_numpy(zero_copy_only=False)
 
-    def refuse(self, code: int, complaint: str) -> InputError:
-        line = self.lines[np.argmax(self.codes == code)]
-        return InputError(f"{self.label}, line {line}: {self.name} '{self.text(code)}' {complaint}")
+    def place(self, row: int) -> str:
+        """The start of a message about that row's cell."""
+        return f"{self.label}, line {self.lines[row]}: {self.name} '{self.text(self.codes[row])}'"
+
+    def first_place(self, code: int) -> str:
+        return self.place(int(np.argmax(self.codes == code)))
 
 
-def identifiers(column: Column) -> tuple[pa.Array, Bools]:
+def went_through_floats(column: Column) -> bool:
+    """Whether the ids are all whole numbers that a column of floats has given a .0."""
+    return bool(column.matches(r"^(\d+\.0)?$").all())
+
+
+def identifiers(column: Column, *, were_floats: bool) -> tuple[pa.Array, Bools]:
     """Per distinct text: the id, and whether it is unusable. Only a blank is missing: `NA` is an id."""
     # ="007" is how exports keep a spreadsheet from dropping the zeros.
     texts = pc.replace_substring_regex(column.texts, r'^=?"([^"]*)"$', r"\1")
-    if column.matches(r"^(\d+\.0)?$").all():  # whole numbers that went through a column of floats
+    if were_floats:
         texts = pc.replace_substring_regex(texts, r"\.0$", "")
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
         texts = pa.array([_composed(text) for text in texts.to_pylist()], texts.type)

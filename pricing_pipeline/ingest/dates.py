@@ -1,11 +1,15 @@
 """Dates as people write them. Day-first or month-first is settled over the whole column."""
 
 import re
+from collections import Counter
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 
 import numpy as np
 import pyarrow.compute as pc
 
+from pricing_pipeline.arrays import group_first
+from pricing_pipeline.errors import InputError
 from pricing_pipeline.ingest.cells import Column
 from pricing_pipeline.market.calendar import Days
 
@@ -14,35 +18,51 @@ _MONTHS = {name[:size]: number for number, name in enumerate(_MONTH_NAMES.split(
 _TIME_OF_DAY = r"(?i)(T|,? +(at +)?)\d{1,2}:\d{2}.*$"
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
-_ORDERS = ("dmy", "mdy", "ymd")
+ORDERS = ("dmy", "mdy", "ymd")
+
+_Reading = tuple[date | None, ...]  # under each order
 
 
-def read_dates(column: Column, order: str | None) -> Days:
-    """Per distinct text; NaT where it is no date. A time of day is dropped, with no change of zone."""
-    days = pc.dictionary_encode(pc.replace_substring_regex(column.texts, _TIME_OF_DAY, ""))
-    day_of_text = days.indices.to_numpy()
-    readings = np.array([_readings(text) for text in days.dictionary.to_pylist()], "datetime64[D]").reshape(-1, 3)
-    by_order = dict(zip(_ORDERS, readings.T, strict=True))
-    if order:
-        return by_order[order][day_of_text]
+@dataclass
+class DateTally:
+    """What a column's blocks have shown of its order."""
 
-    rows = np.bincount(day_of_text[column.codes], minlength=len(readings))
-    unread = {name: int(rows[np.isnat(dates)].sum()) for name, dates in by_order.items()}
-    viable = [name for name in _ORDERS if unread[name] == min(unread.values())]
-    # 24 in 01/02/24 could be a day, but not if that scatters the log over many more years.
-    if "ymd" in viable and len(viable) > 1 and _span(by_order["ymd"]) > _span(by_order[viable[0]]):
-        viable.remove("ymd")
-    chosen = by_order[viable[0]]
-    for other in _ORDERS if len(viable) == 1 else viable[1:]:
-        differs = (chosen != by_order[other]) & ~np.isnat(by_order[other]) & ~np.isnat(chosen)
-        if differs.any() and (other in viable or _is_rival(chosen, by_order[other], other)):
-            day = int(differs.argmax())
-            raise column.refuse(
-                int(np.argmax(day_of_text == day)),
-                f"could be {chosen[day]} or {by_order[other][day]}, and the column does not settle it. "
-                f'Set date_order = "{viable[0]}" or "{other}" under [input].',
-            )
-    return chosen[day_of_text]
+    rows: Counter[_Reading] = field(default_factory=Counter)
+    places: dict[_Reading, str] = field(default_factory=dict)
+
+    def read(self, column: Column) -> Days:
+        """(distinct texts, orders); NaT where it is no date. A time of day is dropped, with no change of zone."""
+        days = pc.dictionary_encode(pc.replace_substring_regex(column.texts, _TIME_OF_DAY, ""))
+        day_of_text = days.indices.to_numpy()
+        readings, day = [tuple(_readings(text)) for text in days.dictionary.to_pylist()], day_of_text[column.codes]
+        for reading, rows, first in zip(readings, np.bincount(day).tolist(), group_first(day), strict=True):
+            if reading not in self.places:
+                self.places[reading] = column.place(first)
+            self.rows[reading] += rows
+        return _as_days(readings)[day_of_text]
+
+    def order(self) -> str:
+        by_order = dict(zip(ORDERS, _as_days(list(self.rows)).T, strict=True))
+        rows = np.array(list(self.rows.values()))
+        unread = {name: int(rows[np.isnat(dates)].sum()) for name, dates in by_order.items()}
+        viable = [name for name in ORDERS if unread[name] == min(unread.values())]
+        # 24 in 01/02/24 could be a day, but not if that scatters the log over many more years.
+        if "ymd" in viable and len(viable) > 1 and _span(by_order["ymd"]) > _span(by_order[viable[0]]):
+            viable.remove("ymd")
+        chosen = by_order[viable[0]]
+        for other in ORDERS if len(viable) == 1 else viable[1:]:
+            differs = (chosen != by_order[other]) & ~np.isnat(by_order[other]) & ~np.isnat(chosen)
+            if differs.any() and (other in viable or _is_rival(chosen, by_order[other], other)):
+                day = int(differs.argmax())
+                raise InputError(
+                    f"{list(self.places.values())[day]} could be {chosen[day]} or {by_order[other][day]}, and the "
+                    f'column does not settle it. Set date_order = "{viable[0]}" or "{other}" under [input].'
+                )
+        return viable[0]
+
+
+def _as_days(readings: list[_Reading]) -> Days:
+    return np.array(readings, "datetime64[D]").reshape(-1, len(ORDERS))
 
 
 def _is_rival(chosen: Days, other: Days, name: str) -> bool:

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -12,12 +13,13 @@ from pyarrow import csv as arrow_csv
 
 from pricing_pipeline.arrays import Bools, Ints
 from pricing_pipeline.errors import InputError
-from pricing_pipeline.ingest.grid import HEADER_WITHIN_LINES, Grid, find_header, require_width
+from pricing_pipeline.ingest.grid import HEADER_WITHIN_LINES, Cells, Grid, find_header, line_numbers, require_width
 
-_BLOCK_BYTES = 16 * 2**20  # also the longest line
+_LONGEST_RECORD_BYTES = 16 * 2**20
 
 
-def read_delimited(text: str, name: str, names: Collection[str], delimiter: str | None) -> Grid:
+def read_delimited(blocks: Iterator[str], name: str, names: Collection[str], delimiter: str | None) -> Iterator[Grid]:
+    text = next(blocks)
     head = list(islice(io.StringIO(text[: 2**20]), HEADER_WITHIN_LINES)) or [""]
     at = find_header(head, names)
     delimiter = delimiter or _delimiter_of(head[at])
@@ -25,40 +27,56 @@ def read_delimited(text: str, name: str, names: Collection[str], delimiter: str 
     while header and not header[-1].strip():
         header.pop()
     require_width(name, len(header))
-
-    body = text[sum(map(len, head[: at + 1])) :].encode()
     # Rows may end in delimiters that the header lacks, so the first row sets the width to expect.
     first_row = next((_split(line, delimiter) for line in head[at + 1 :] if line.strip()), [])
     width = len(first_row) if len(first_row) > len(header) and not any(first_row[len(header) :]) else len(header)
+    top = Grid(name, header, [], line_numbers([]), header_line=at + 1, dot_is_decimal=delimiter == ",")
+
+    body, first_line = text[sum(map(len, head[: at + 1])) :].encode(), at + 2
+    for following in blocks:
+        grid, last_line = _read_block(top, body, first_line, delimiter, width, is_last=False)
+        yield grid
+        # The block may end inside a quoted value, so its last record is read again with the next.
+        height = body.count(b"\n") - (last_line - first_line)
+        record = b"\n".join(body.rsplit(b"\n", height + 1)[-height - 1 :])
+        if len(record) > _LONGEST_RECORD_BYTES:
+            raise _open_quote(name, last_line)
+        body, first_line = record + following.encode(), last_line
+    yield _read_block(top, body, first_line, delimiter, width, is_last=True)[0]
+
+
+def _read_block(
+    top: Grid, body: bytes, first_line: int, delimiter: str, width: int, *, is_last: bool
+) -> tuple[Grid, int]:
+    """The rows, and the line on which the last record starts. Only the last block keeps that record."""
+    name, header = top.file, top.header
     columns, odd = _parse(body, name, delimiter, max(width, 1))
-    regular_lines, odd_lines = _line_numbers(columns, odd, at + 2)
+    regular_lines, odd_lines = _line_numbers(columns, odd, first_line)
     _require_closed_quotes(name, columns, regular_lines, odd, odd_lines, delimiter, len(header))
+
+    last_line = int(max(regular_lines.max(initial=first_line), odd_lines.max(initial=first_line)))
+    end = last_line + is_last
 
     malformed, extra_rows = {}, {}
     for line, record in zip(odd_lines.tolist(), odd.values(), strict=True):
         cells = _split(record, delimiter)
-        if not "".join(cells).strip():
+        if line >= end or not "".join(cells).strip():
             continue
         if len(cells) < len(header) or "".join(cells[len(header) :]).strip():
             malformed[line] = _wrong_width(len(cells), len(header))
         else:
             extra_rows[line] = cells
 
-    overflows = _has_text(columns[len(header) :], len(regular_lines))
+    is_whole = regular_lines < end
+    overflows = _has_text(columns[len(header) :], len(regular_lines)) & is_whole
     malformed |= dict.fromkeys(regular_lines[overflows].tolist(), _wrong_width(width, len(header)))
-    keep = _has_text(columns[: len(header)], len(regular_lines)) & ~overflows
-    return Grid(
-        name,
-        header,
-        [
-            pa.concat_arrays([column.filter(keep), pa.array([row[i] for row in extra_rows.values()], column.type)])
-            for i, column in enumerate(columns[: len(header)])
-        ],
-        np.r_[regular_lines[keep], list(extra_rows)].astype(np.intp),
-        header_line=at + 1,
-        malformed=malformed,
-        dot_is_decimal=delimiter == ",",
-    )
+    keep = _has_text(columns[: len(header)], len(regular_lines)) & is_whole & ~overflows
+    kept: list[Cells] = [
+        pa.concat_arrays([column.filter(keep), pa.array([row[i] for row in extra_rows.values()], column.type)])
+        for i, column in enumerate(columns[: len(header)])
+    ]
+    lines = np.r_[regular_lines[keep], list(extra_rows)].astype(np.intp)
+    return replace(top, columns=kept, lines=lines, malformed=malformed), last_line
 
 
 def _delimiter_of(header: str) -> str:
@@ -93,7 +111,7 @@ def _parse(body: bytes, name: str, delimiter: str, width: int) -> tuple[list[pa.
         table = arrow_csv.read_csv(
             pa.BufferReader(body or b"\n"),
             # Arrow numbers the odd records only when it reads in one thread.
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(body) + 1),
             arrow_csv.ParseOptions(
                 delimiter=delimiter,
                 newlines_in_values=True,
@@ -145,9 +163,13 @@ def _require_closed_quotes(
         )
     for line, value in sorted(spanning):
         if any(rest.count(delimiter) >= max(width - 1, 1) for rest in value.split("\n")[1:]):
-            raise InputError(
-                f'{name}, line {line}: a quote (") opens here and takes in the rows after it. Close or remove it.'
-            )
+            raise _open_quote(name, line)
+
+
+def _open_quote(name: str, line: int) -> InputError:
+    return InputError(
+        f'{name}, line {line}: a quote (") opens here and takes in the rows after it. Close or remove it.'
+    )
 
 
 def _has_text(columns: list[pa.Array], rows: int) -> Bools:

@@ -5,13 +5,16 @@ import hashlib
 import os
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO, cast
 
 from pricing_pipeline.contracts.sources import RawFile
 from pricing_pipeline.errors import InputError
 
 MAX_FILES = 50_000
-MAX_FILE_BYTES = 2 * 2**30
+MAX_FILE_BYTES = 128 * 2**30
 
 
 def list_files(raw: Path) -> list[RawFile]:
@@ -36,11 +39,13 @@ def list_files(raw: Path) -> list[RawFile]:
 
 def digest_of(path: Path) -> str:
     """Of what it holds, so that gzipping a file does not make it another."""
-    if path.name.lower().endswith(".gz"):
-        return hashlib.sha256(read_bytes(path, path.name)).hexdigest()
     _require_size(path.name, path.stat().st_size)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256()
+    with open_bytes(path, path.name) as file:
+        while block := file.read(2**20):
+            digest.update(block)
+            _require_size(path.name, file.tell())
+    return digest.hexdigest()
 
 
 def format_of(name: str) -> str:
@@ -48,17 +53,14 @@ def format_of(name: str) -> str:
     return Path(name.lower().removesuffix(".gz")).suffix
 
 
-def read_bytes(path: Path, name: str) -> bytes:
-    _require_size(name, path.stat().st_size)
-    if not name.lower().endswith(".gz"):
-        return path.read_bytes()
+@contextmanager
+def open_bytes(path: Path, name: str) -> Iterator[BinaryIO]:
+    """Unpacked, if it is gzipped."""
     try:
-        with gzip.open(path) as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+        with gzip.open(path) if name.lower().endswith(".gz") else path.open("rb") as file:
+            yield cast(BinaryIO, file)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name} is not a whole gzip file ({error}). Export or copy it again.") from None
-    _require_size(name, len(content))
-    return content
 
 
 def _require_size(name: str, size: int) -> None:

@@ -1,4 +1,4 @@
-"""A table as it stands in a file: a header and untyped cells."""
+"""A block of a table's rows as they stand in a file: a header and untyped cells."""
 
 import re
 from collections.abc import Collection, Sequence

@@ -7,12 +7,13 @@ or else of its table.
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
 from pricing_pipeline.arrays import Bools, Floats
+from pricing_pipeline.errors import InputError
 from pricing_pipeline.ingest.cells import Column
 from pricing_pipeline.ingest.grid import Cells
 
@@ -36,41 +37,61 @@ _FORMS = {
 class Readings:
     """Each distinct text's value under each decimal mark; NaN where it is no number under that mark."""
 
-    column: Column
-    by_mark: dict[str, Floats]
+    dot: Floats
+    comma: Floats
     is_missing: Bools
 
     @property
-    def votes(self) -> Counter[str]:
-        """How many rows can be read under only one mark."""
-        dot, comma = (~np.isnan(self.by_mark[mark])[self.column.codes] for mark in ".,")
-        return +Counter({".": int(np.sum(dot & ~comma)), ",": int(np.sum(comma & ~dot))})
+    def is_open(self) -> Bools:
+        return np.abs(self.dot - self.comma) > 0
 
-
-def read_numbers(
-    columns: dict[str, Column], decimal: str | None, dot_is_decimal: bool
-) -> dict[str, tuple[Floats, Bools]]:
-    """For each column, per distinct text: the value, and whether it is neither a number nor a blank."""
-    readings = {name: _readings(column) for name, column in columns.items()}
-    table_votes = sum((each.votes for each in readings.values()), Counter[str]())
-    parsed: dict[str, tuple[Floats, Bools]] = {}
-    for name, each in readings.items():
-        dot, comma = each.by_mark["."], each.by_mark[","]
-        values = np.where(np.isnan(dot), comma, dot)
-        is_open = np.abs(dot - comma) > 0
-        if is_open.any():
-            mark = decimal or _majority(each.votes or table_votes)
-            if not mark and dot_is_decimal and not table_votes[","] and not each.column.matches(",")[is_open].any():
-                mark = "."
-            if not mark:
-                raise each.column.refuse(
-                    int(is_open.argmax()),
-                    'could have a decimal mark or a thousands separator. Set decimal = "." or "," under [input].',
-                )
-            values[is_open] = each.by_mark[mark][is_open]
+    def under(self, mark: str) -> tuple[Floats, Bools]:
+        """The value, and whether it is neither a number nor a blank."""
+        first, second = (self.dot, self.comma) if mark == "." else (self.comma, self.dot)
+        values = np.where(np.isnan(first), second, first)
         values[np.abs(values) > LARGEST] = np.nan
-        parsed[name] = values + 0.0, np.isnan(values) & ~each.is_missing
-    return parsed
+        return values + 0.0, np.isnan(values) & ~self.is_missing
+
+
+@dataclass
+class NumberTally:
+    """What a column's blocks have shown of its decimal mark and its currency."""
+
+    votes: Counter[str] = field(default_factory=Counter)  # rows that can be read under only one mark
+    first_open: str | None = None  # the place of a number that can be read under either
+    has_open_comma: bool = False
+    currencies: dict[str, str] = field(default_factory=dict)  # with an amount in each
+
+    def read(self, column: Column) -> Readings:
+        readings, currencies = _readings(column)
+        for currency, code in currencies.items():
+            self.currencies.setdefault(currency, column.text(code))
+            if len(self.currencies) > 1:
+                first = next(iter(self.currencies.values()))
+                raise InputError(
+                    f"{column.first_place(code)} is in another currency than '{first}'. Convert them to one."
+                )
+        rows, dot, comma = np.bincount(column.codes), ~np.isnan(readings.dot), ~np.isnan(readings.comma)
+        self.votes += Counter({".": int(rows[dot & ~comma].sum()), ",": int(rows[comma & ~dot].sum())})
+        if (is_open := readings.is_open).any():
+            self.first_open = self.first_open or column.first_place(int(is_open.argmax()))
+            self.has_open_comma |= bool(column.matches(",")[is_open].any())
+        return readings
+
+
+def decimal_marks(tallies: dict[str, NumberTally], decimal: str | None, dot_is_decimal: bool) -> dict[str, str]:
+    """The mark for each column's open numbers."""
+    table_votes = sum((each.votes for each in tallies.values()), Counter[str]())
+    marks = {}
+    for name, each in tallies.items():
+        mark = decimal or _majority(each.votes or table_votes)
+        if not mark and each.first_open and (not dot_is_decimal or table_votes[","] or each.has_open_comma):
+            raise InputError(
+                f"{each.first_open} could have a decimal mark or a thousands separator. "
+                'Set decimal = "." or "," under [input].'
+            )
+        marks[name] = mark or "."
+    return marks
 
 
 def currency_of(amounts: Cells) -> str | None:
@@ -83,7 +104,8 @@ def _majority(votes: Counter[str]) -> str | None:
     return next((mark for mark, count in votes.items() if count >= _CLEAR_MAJORITY * votes.total()), None)
 
 
-def _readings(column: Column) -> Readings:
+def _readings(column: Column) -> tuple[Readings, dict[str, int]]:
+    """Also the first text in each currency."""
     is_missing = column.matches(_MISSING)
     is_plain = column.matches(_PLAIN) & ~column.matches(rf"^-?{_OPEN}$")
     dot = np.full(len(is_plain), np.nan)
@@ -97,10 +119,7 @@ def _readings(column: Column) -> Readings:
         dot[code], comma[code] = (_value(_CURRENCY.sub("", text), mark) for mark in ".,")
         if (sign := _CURRENCY.search(text)) and not (np.isnan(dot[code]) and np.isnan(comma[code])):
             currencies.setdefault(_SIGNS.get(sign[0], sign[0]), code)
-    if len(currencies) > 1:
-        first, second, *_ = currencies.values()
-        raise column.refuse(second, f"is in another currency than '{column.text(first)}'. Convert them to one.")
-    return Readings(column, {".": dot, ",": comma}, is_missing)
+    return Readings(dot, comma, is_missing), currencies
 
 
 def _value(text: str, mark: str) -> float:

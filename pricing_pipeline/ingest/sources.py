@@ -1,62 +1,80 @@
 """Read one file: decide what each table in it is, and type its rows."""
 
+from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 import numpy as np
+import pandera.pandas as pa
 
+from pricing_pipeline.contracts.columns import text
 from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS, logs_schema, required_columns
 from pricing_pipeline.contracts.sources import Facts, Kind, Source
 from pricing_pipeline.contracts.validation import name_key
 from pricing_pipeline.errors import InputError, some_of
 from pricing_pipeline.ingest.day_numbers import day_numbers, start_key_of
 from pricing_pipeline.ingest.files import format_of
-from pricing_pipeline.ingest.formats import FORMATS, read_grids
+from pricing_pipeline.ingest.formats import FORMATS, open_tables
 from pricing_pipeline.ingest.grid import Grid, with_folder_columns
 from pricing_pipeline.ingest.headers import match_columns, missing_columns, propose_columns, unused_columns
 from pricing_pipeline.ingest.numbers import currency_of
-from pricing_pipeline.ingest.rows import column_of, type_rows
+from pricing_pipeline.ingest.rows import typed_rows
+from pricing_pipeline.ingest.survey import Survey, column_of
 from pricing_pipeline.settings.model import DAY_COLUMNS, Settings
 
 _OTHER_DATA_FORMATS = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".zip", ".bz2", ".zst", ".xz", ".tab", ".dat")
 _MOST_LINES_OF_NOTES = 30
 
 
-def read_sources(raw: Path, name: str, settings: Settings) -> list[Source]:
+def read_sources(raw: Path, name: str, settings: Settings, scratch: Path | None = None) -> list[Source]:
+    """`scratch` is where to keep a large file's blocks between the two passes."""
     if format_of(name) not in FORMATS:
         facts = Facts(may_hold_data=format_of(name) in _OTHER_DATA_FORMATS)
         return [Source(name, "skipped", f"Its format is not read. Save data as {some_of(FORMATS, 10)}.", facts)]
-    grids = map(with_folder_columns, read_grids(raw / name, name, _known_names(settings), settings.input))
-    layouts = [(grid, *_layout(grid, settings)) for grid in grids]
-    numbered = [
-        day_numbers(column_of(grid, found["day"])) for grid, kind, found in layouts if kind == "logs" and "day" in found
-    ]
-    lowest_day = min((float(np.nanmin(numbers)) for numbers in numbered if len(numbers)), default=np.nan)
+    skipped, surveys = [], []
+    with open_tables(raw, name, _known_names(settings), settings.input, scratch) as tables:
+        for table in tables:
+            grids = map(with_folder_columns, table)
+            top = next(grids)
+            kind, found = _layout(top, settings)
+            if kind == "skipped":
+                skipped.append(_skipped(top, found))
+                continue
+            survey = Survey(top, found, _schema_of(kind, settings), settings.input, scratch)
+            survey.read(chain([top], grids))
+            surveys.append((kind, survey))
+    for _, survey in surveys:
+        survey.lowest_day_in_file = min(each.days.lowest for _, each in surveys)
+    return [*(_source(kind, survey) for kind, survey in surveys), *skipped]
 
-    sources = []
-    for grid, kind, found in layouts:
-        if kind == "skipped":
-            sources.append(_skipped(grid, found))
-            continue
-        schema = PRODUCTS if kind == "products" else logs_schema(settings.model.controls)
-        lines, values = type_rows(grid, found, schema, settings.input, lowest_day)
-        start_key = start_key_of(grid, settings.input) if "day" in found else None
-        is_guessed = "day" in found and len(grid.lines) and not start_key and settings.input.first_day is None
-        money = found.get("price", found.get("list_price"))
-        facts = Facts(
-            headers={ours: grid.header[position] for ours, position in found.items()},
-            unused=unused_columns(grid, found),
-            currency=None if money is None else currency_of(grid.columns[money][:20]),
-            first_day=int(lowest_day) if is_guessed else None,
-            start_key=start_key,
-        )
-        sources.append(Source(grid.label, kind, "", facts, len(grid.lines) + len(grid.malformed), lines, values))
-    return sources
+
+def _source(kind: Kind, survey: Survey) -> Source:
+    top, found, settings = survey.top, survey.found, survey.settings
+    start_key = start_key_of(top, settings) if "day" in found else None
+    is_guessed = np.isfinite(survey.days.lowest) and not start_key and settings.first_day is None
+    money = found.get("price", found.get("list_price"))
+    facts = Facts(
+        headers={ours: top.header[position] for ours, position in found.items()},
+        unused=unused_columns(top, found),
+        currency=None if money is None else currency_of(top.columns[money][:20]),
+        first_day=int(survey.lowest_day_in_file) if is_guessed else None,
+        start_key=start_key,
+    )
+    return Source(top.label, kind, "", facts, survey.data_lines, partial(typed_rows, survey))
+
+
+def _schema_of(kind: Kind, settings: Settings) -> pa.DataFrameSchema:
+    schema = PRODUCTS if kind == "products" else logs_schema(settings.model.controls)
+    own = settings.own_segment_column
+    return schema.add_columns({own: text("The segment.", nullable=True)}) if own else schema
 
 
 def propose_mapping(raw: Path, names: list[str], settings: Settings) -> dict[str, str]:
     """The [columns] that these files seem to need, from the first few of them. Logs have the last word."""
-    names = sorted(names, key=lambda name: not _is_named_products(name, None))[:6]
-    grids = [grid for name in names for grid in read_grids(raw / name, name, _known_names(settings), settings.input)]
+    grids: list[Grid] = []
+    for name in sorted(names, key=lambda name: not _is_named_products(name, None))[:6]:
+        with open_tables(raw, name, _known_names(settings), settings.input) as tables:
+            grids += map(next, tables)
     mapping: dict[str, str] = {}
     for grid in sorted(grids, key=lambda grid: _is_named_products(grid.file, grid.sheet)):
         is_products = _is_named_products(grid.file, grid.sheet)
@@ -97,7 +115,7 @@ def _numbers_its_days(grid: Grid, mapping: dict[str, str]) -> bool:
 
 def _layout(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
     """What the grid is, and where its columns are."""
-    mapping, schema = settings.columns, logs_schema(settings.model.controls)
+    mapping, schema = settings.columns, _schema_of("logs", settings)
     found = match_columns(grid, schema.columns, mapping)
     if "date" not in found and _numbers_its_days(grid, mapping):
         found |= match_columns(grid, DAY_COLUMNS, mapping)
@@ -108,7 +126,7 @@ def _layout(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
     # A workbook named products may still hold logs, and notes, on sheets of other names.
     is_titled = name_key(grid.sheet) == "products" if grid.sheet else _is_named_products(grid.file, None)
     if is_titled or (missing and _is_named_products(grid.file, None) and "product_id" in found):
-        found = match_columns(grid, PRODUCTS.columns, mapping)
+        found = match_columns(grid, _schema_of("products", settings).columns, mapping)
         if "product_id" not in found:
             # One mapping serves every file, and a product list often calls its key by another usual name.
             usual = propose_columns(unused_columns(grid, found), ["product_id"])

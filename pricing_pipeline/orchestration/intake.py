@@ -52,23 +52,19 @@ def read_changed_files(session: Session, forget: Collection[str] = ()) -> list[s
                 continue
             if sha256 in moved_from:
                 staging.supersede(store, moved_from.pop(sha256), file.name)
-            sources = read_sources(session.project.raw, file.name, settings)
+            sources = read_sources(session.project.raw, file.name, settings, session.project.private)
             if before and before.signature == staging.ARCHIVED and before.sha256 != sha256:
                 staging.set_apart(store, file.name, *_span_of(sources))
             staging.supersede(store, file.name, file.name)
-            staging.add_file(store, file, sha256, reading, sources, settings.model.controls)
+            staging.add_file(store, file, sha256, reading, sources, settings)
             read.append(file.name)
     return read
 
 
 def _span_of(sources: list[Source]) -> tuple[date | None, date | None]:
-    dates = [
-        source.values["date"].dropna() for source in sources if source.values is not None and source.kind == "logs"
-    ]
-    dates = [each for each in dates if len(each)]
-    return min((each.min().date() for each in dates), default=None), max(
-        (each.max().date() for each in dates), default=None
-    )
+    blocks = (values["date"].dropna() for source in sources if source.kind == "logs" for _, values in source.rows())
+    ends = [end.date() for dates in blocks if len(dates) for end in (dates.min(), dates.max())]
+    return min(ends, default=None), max(ends, default=None)
 
 
 @contextmanager
@@ -76,7 +72,7 @@ def _restaging(session: Session) -> Iterator[None]:
     """One transaction for a change to the staged files and all that follows from it."""
     store, settings = session.store, session.settings
     with store.transaction():
-        staging.add_controls(store, settings.model.controls)
+        staging.add_own_columns(store, settings)
         with staging.noting_changed_dates(store):
             yield
         require_agreement(staging.current_sources(store), settings, session.project.raw)

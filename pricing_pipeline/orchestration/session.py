@@ -56,7 +56,7 @@ class Session:
         """The settings, and the digest of each file that they name."""
         files = [each.file for each in self.settings.candidates if each.file]
         digests = {name: digest_of(self.project.folder / name) for name in files}
-        return json.dumps(json.loads(self.settings.for_results) | {"files": digests})
+        return json.dumps(self.settings.for_results | {"files": digests})
 
     def is_current(self, asset: str) -> bool:
         """Whether the asset was last built from today's files, settings and code."""

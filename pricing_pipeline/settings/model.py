@@ -2,12 +2,13 @@
 
 import codecs
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
 from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS, logs_schema
+from pricing_pipeline.contracts.validation import name_key
 from pricing_pipeline.demand.options import ModelOptions
 from pricing_pipeline.errors import did_you_mean
 from pricing_pipeline.evaluation.simulator import LONGEST_HORIZON_DAYS
@@ -20,6 +21,7 @@ from pricing_pipeline.settings.section import Multiplier, Section
 from pricing_pipeline.studies.scope import PlanOptions
 
 DAY_COLUMNS = ("day", "day_of_week")
+_SEGMENT_COLUMNS = ("category", "store_id")
 
 
 class InputSettings(Section):
@@ -61,6 +63,7 @@ class ModelSettings(Section):
     memory: Annotated[float, Field(ge=0, lt=1)] | None = None
     pooled: bool | None = None
     time_effects: bool | None = None
+    segment_by: Annotated[str, Field(pattern=r"^[^\W_]", max_length=100)] | None = None
 
     @field_validator("controls")
     @classmethod
@@ -70,7 +73,7 @@ class ModelSettings(Section):
 
     @property
     def options(self) -> ModelOptions:
-        return ModelOptions(**dict(self))
+        return ModelOptions(**self.model_dump(exclude={"segment_by"}))
 
 
 class PlanSettings(Section):
@@ -121,6 +124,10 @@ class Settings(Section):
     @model_validator(mode="after")
     def _columns_are_ours(self) -> Self:
         known = [*LOGS.columns, *PRODUCTS.columns, *DAY_COLUMNS, *self.model.controls]
+        if own := self.own_segment_column:
+            if name_key(own) in map(name_key, known):
+                raise ValueError(f"[model] segment_by must be category, store_id or a column of your own, not {own}")
+            known.append(own)
         for name, theirs in self.columns.items():
             if name not in known:
                 reverse = f' Write it the other way round: {theirs} = "{name}".' if theirs in known else ""
@@ -128,6 +135,19 @@ class Settings(Section):
                     f"[columns] {name} is not an input column or a control." + (reverse or did_you_mean(name, known))
                 )
         return self
+
+    @property
+    def segment_column(self) -> str | None:
+        """The column that segment_by names, by our name if it is one of ours."""
+        if not (wanted := self.model.segment_by):
+            return None
+        names = {name_key(name): ours for ours in _SEGMENT_COLUMNS for name in (self.columns.get(ours, ours), ours)}
+        return names.get(name_key(wanted), wanted)
+
+    @property
+    def own_segment_column(self) -> str | None:
+        """That column, if it is read for segment_by alone."""
+        return None if self.segment_column in _SEGMENT_COLUMNS else self.segment_column
 
     @property
     def ladder(self) -> tuple[float, ...]:
@@ -146,9 +166,12 @@ class Settings(Section):
     @property
     def for_reading(self) -> str:
         """The settings that decide which rows a file gives."""
-        return self.model_dump_json(include={"columns": True, "input": True, "model": {"controls"}})
+        model = {"controls", "segment_by"} if self.own_segment_column else {"controls"}
+        return self.model_dump_json(include={"columns": True, "input": True, "model": model})
 
     @property
-    def for_results(self) -> str:
+    def for_results(self) -> dict[str, Any]:
         """The settings that decide the results. The webhook's address is a secret, and is not among them."""
-        return self.model_dump_json(exclude={"operations"})
+        settings = self.model_dump(mode="json", exclude={"operations"})
+        settings["plan"]["ladder"] = self.ladder  # which also depends on whether a default was written out
+        return settings

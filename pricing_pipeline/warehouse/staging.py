@@ -5,7 +5,7 @@ blocked a run brings back the rows that it had replaced.
 """
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import date
@@ -14,6 +14,7 @@ import pandas as pd
 
 from pricing_pipeline.contracts.sources import Facts, RawFile, Source
 from pricing_pipeline.errors import InputError, did_you_mean
+from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.warehouse.store import Store, quoted
 
 CURRENT = "(SELECT * FROM staging.sources WHERE replaced_by IS NULL)"
@@ -42,9 +43,17 @@ def control_column(name: str) -> str:
     return f"control:{name}"
 
 
-def add_controls(store: Store, controls: Sequence[str]) -> None:
-    for name in controls:
-        store.execute(f"ALTER TABLE staging.logs ADD COLUMN IF NOT EXISTS {quoted(control_column(name))} DOUBLE")
+def segment_column(name: str) -> str:
+    return f"segment:{name}"
+
+
+def add_own_columns(store: Store, settings: Settings) -> None:
+    """The controls, and the column of segment_by, which either table may have."""
+    wanted = [("logs", control_column(name), "DOUBLE") for name in settings.model.controls]
+    if own := settings.own_segment_column:
+        wanted += [(table, segment_column(own), "VARCHAR") for table in ("logs", "products")]
+    for table, name, kind in wanted:
+        store.execute(f"ALTER TABLE staging.{table} ADD COLUMN IF NOT EXISTS {quoted(name)} {kind}")
 
 
 @contextmanager
@@ -71,8 +80,11 @@ def noting_changed_dates(store: Store) -> Iterator[None]:
 
 
 def add_file(
-    store: Store, file: RawFile, sha256: str, read_with: str, sources: list[Source], controls: Sequence[str]
+    store: Store, file: RawFile, sha256: str, read_with: str, sources: list[Source], settings: Settings
 ) -> None:
+    staged_names = {name: control_column(name) for name in settings.model.controls}
+    if own := settings.own_segment_column:
+        staged_names[own] = segment_column(own)
     number = store.value("SELECT coalesce(max(source), 0) FROM staging.sources")
     for source in sources:
         number += 1
@@ -82,9 +94,12 @@ def add_file(
             *(number, file.name, source.label, source.kind, source.note, source.data_lines, facts),
             *(sha256, read_with, file.signature),
         )
-        if source.lines is not None and source.values is not None and len(source.lines):
-            values = source.values.rename(columns={name: control_column(name) for name in controls})
-            store.insert(f"staging.{source.kind}", pd.concat([source.lines, values], axis=1).assign(source=number))
+        blocks = (
+            pd.concat([lines, values.rename(columns=staged_names)], axis=1).assign(source=number)
+            for lines, values in source.rows()
+        )
+        for block in blocks:
+            store.insert(f"staging.{source.kind}", block)
 
 
 def supersede(store: Store, old_file: str, new_file: str) -> None:
