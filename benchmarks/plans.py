@@ -26,7 +26,11 @@ def measure(seed, recipe):
     truth = true_shop(shop, recipe)
     optimum = solve(truth, Menu.of(truth, LADDER, Rules()), DAYS)
     plan = pp.optimal_plan(pp.fit_demand(shop.logs, shop.products), DAYS).multiplier.to_numpy().reshape(DAYS, -1)
-    paths = optimum.policy.multipliers, plan, np.tile(textbook.grid_search(textbook.fit(shop)), (DAYS, 1))
+    paths = (
+        optimum.policy.multipliers,
+        plan,
+        np.tile(textbook.grid_search(textbook.fit(shop.logs, shop.products)), (DAYS, 1)),
+    )
     best, ours, theirs = (future_margin(shop, recipe, path) + optimum.left_behind(truth, path).sum() for path in paths)
     return [
         {
@@ -46,7 +50,7 @@ def summarise(results):
 
 def valuation_times():
     shop = generate_shop()
-    fit, model, rule = pp.fit_demand(shop.logs, shop.products), textbook.fit(shop), pp.Promotions()
+    fit, model, rule = pp.fit_demand(shop.logs, shop.products), textbook.fit(shop.logs, shop.products), pp.Promotions()
     ours = min(timeit.repeat(lambda: pp.simulate(fit, rule, DAYS), number=1, repeat=50))
     theirs = min(
         timeit.repeat(lambda: textbook.value(model, lambda day: 0.85 if day % 35 >= 28 else 1.0), number=1, repeat=5)

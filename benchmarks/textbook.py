@@ -12,25 +12,34 @@ from pricing_pipeline.demo.shop import LADDER, Recipe, references_of
 MEMORY = 0.9
 
 
-def fit(shop):
+def fit(logs, products):
     """One GLM on the experiment, with a dummy per product and memory taken to be 0.9. Returns a row per product."""
-    list_price, count = shop.products.list_price.to_numpy(), len(shop.products)
-    prices = shop.logs.price.to_numpy().reshape(-1, count)
-    references = references_of(np.vstack([prices, list_price]), list_price, Recipe(memory=MEMORY))
-    logs = shop.logs.assign(
-        long_run=np.log(prices / list_price).ravel(), short_run=np.log(prices / references[:-1]).ravel()
-    )
-    logs = logs.assign(weekend=logs.date.dt.day_of_week >= 5)[logs.assignment_prob < 1]
-    design = pd.concat([logs[["long_run", "short_run", "weekend"]], pd.get_dummies(logs.product_id)], axis=1).astype(
-        float
-    )
-    params = sm.GLM(np.c_[logs.units, logs.sessions - logs.units], design, sm.families.Binomial()).fit().params
-    return shop.products.assign(
-        intercept=params[shop.products.product_id].to_numpy(),
-        sessions=logs.groupby("product_id").sessions.mean().to_numpy(),
-        reference=references[-1],
+    rows, last_reference = with_terms(logs, products)
+    params = dense_glm(rows)
+    return products.assign(
+        intercept=params[products.product_id].to_numpy(),
+        sessions=rows.groupby("product_id").sessions.mean().to_numpy(),
+        reference=last_reference,
         **params[["long_run", "short_run", "weekend"]],
     )
+
+
+def with_terms(logs, products):
+    """The experiment's rows with their regressors, and the reference prices that the logs end at."""
+    list_price = products.list_price.to_numpy()
+    prices = logs.price.to_numpy().reshape(-1, len(products))
+    references = references_of(np.vstack([prices, list_price]), list_price, Recipe(memory=MEMORY))
+    rows = logs.assign(
+        long_run=np.log(prices / list_price).ravel(),
+        short_run=np.log(prices / references[:-1]).ravel(),
+        weekend=(logs.date.dt.day_of_week >= 5).astype(float),
+    )
+    return rows[logs.assignment_prob < 1], references[-1]
+
+
+def dense_glm(rows):
+    design = rows[["long_run", "short_run", "weekend"]].join(pd.get_dummies(rows.product_id, dtype=float))
+    return sm.GLM(np.c_[rows.units, rows.sessions - rows.units], design, sm.families.Binomial()).fit().params
 
 
 def chance(product, day, price, reference):

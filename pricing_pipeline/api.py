@@ -6,11 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from pricing_pipeline.checks.audit import audit
 from pricing_pipeline.checks.identification import doubts_about
-from pricing_pipeline.contracts.bandit_log import conform_bandit_log
 from pricing_pipeline.contracts.columns import day as day_column
 from pricing_pipeline.contracts.columns import table
 from pricing_pipeline.contracts.experiments import ASSIGNMENTS
@@ -21,7 +19,6 @@ from pricing_pipeline.demand.fit import fit_panel
 from pricing_pipeline.demand.options import ModelOptions
 from pricing_pipeline.demand.result import DemandFit
 from pricing_pipeline.errors import InputError, NotIdentifiedError, PricingError, did_you_mean
-from pricing_pipeline.evaluation.importance import Weights, estimates_table, importance_estimates
 from pricing_pipeline.evaluation.off_policy import estimate_policies
 from pricing_pipeline.evaluation.rewards import Reward
 from pricing_pipeline.evaluation.simulator import LONGEST_HORIZON_DAYS, run_policy
@@ -42,6 +39,7 @@ from pricing_pipeline.studies.scope import PlanOptions, Scope, scope_of
 __all__ = ["ByCategory", "Choice", "Constant", "InputError", "PriceList", "PricingError", "Promotions", "RandomMix"]
 
 _DATE = table("the call", "", date=day_column("The first day of the hold."))
+_NO_PRODUCTS = empty(PRODUCTS)
 AnyPolicy = Policy | Callable[[State], Any]
 
 
@@ -92,19 +90,6 @@ def evaluate(
     except NotIdentifiedError:
         fit = None
     return estimate_policies(panel, fit, policies, reward)
-
-
-def estimate_value(
-    reward: ArrayLike, logged_prob: ArrayLike, target_prob: ArrayLike, cluster: ArrayLike | None = None
-) -> pd.DataFrame:
-    """IPS and self-normalised IPS on any bandit log.
-
-    Each probability is that of the action logged on the row, and may be one number for all rows.
-    Rows with the same `cluster` shared one draw.
-    """
-    rewards, logged, target, draws = conform_bandit_log(reward, logged_prob, target_prob, cluster)
-    weights = Weights.of(logged, target, draws)
-    return estimates_table(importance_estimates(rewards, weights), weights, float(rewards.mean()))
 
 
 def simulate(
@@ -167,20 +152,22 @@ def assign(
     """
     options, model_options = DrawOptions(seed=seed, floor=floor, ceiling=ceiling, **draw), ModelOptions(**model or {})
     day = np.datetime64(conform(pd.DataFrame({"date": [date]}), _DATE)["date"][0], "D")
-    panel = panel_for_drawing(*_frames(logs, products, model_options.controls), day, options, model_options.controls)
+    logs = conform_input(logs, logs_schema(model_options.controls))
+    panel = panel_for_drawing(logs, _products(products), day, options, model_options.controls)
     return conform(assign_prices(panel, day, options, model_options, rules or Rules()), ASSIGNMENTS)
 
 
 def _panel(logs: pd.DataFrame, products: pd.DataFrame | None, controls: Sequence[str] = ()) -> Panel:
-    return build_panel(*_frames(logs, products, controls), controls)
+    schema = logs_schema(controls)
+    # A panel shows a repeated key for free, so pandera looks for them only when there is something to report.
+    panel = build_panel(conform_input(logs, schema, check_keys=False), _products(products), controls)
+    if panel.has_repeated_key:
+        conform_input(logs, schema)
+    return panel
 
 
-def _frames(
-    logs: pd.DataFrame, products: pd.DataFrame | None, controls: Sequence[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    return conform_input(logs, logs_schema(controls)), empty(PRODUCTS) if products is None else conform_input(
-        products, PRODUCTS
-    )
+def _products(products: pd.DataFrame | None) -> pd.DataFrame:
+    return _NO_PRODUCTS if products is None else conform_input(products, PRODUCTS)
 
 
 def _policy(policy: Any, catalogue: pd.DataFrame) -> Policy:

@@ -1,8 +1,11 @@
-"""Array types, and sums over groups of rows."""
+"""Array types, sums over groups of rows, and the width of an interval."""
+
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 Floats = NDArray[np.floating]
 Ints = NDArray[np.intp]
@@ -10,11 +13,36 @@ Bools = NDArray[np.bool_]
 
 
 def group_codes(first: Ints, *others: Ints) -> Ints:
-    """Number the distinct combinations of non-negative keys 0, 1, 2 and so on."""
-    codes: Ints = pd.factorize(first)[0]
+    """Number the distinct combinations of non-negative keys 0, 1, 2 and so on, in their sorted order."""
+    codes = _renumbered(first)
     for key in others:
-        codes = pd.factorize(codes * (int(key.max(initial=0)) + 1) + key)[0]
+        codes = _renumbered(codes * group_count(key) + key)
     return codes
+
+
+def _renumbered(keys: Ints) -> Ints:
+    span = group_count(keys)
+    if span > 8 * len(keys):  # too sparse for a table with an entry for each
+        return np.unique(keys, return_inverse=True)[1]
+    is_used = np.zeros(span, bool)
+    is_used[keys] = True
+    if is_used.all():
+        return keys.astype(np.intp, copy=False)
+    used, code = np.flatnonzero(is_used), np.empty(span, np.intp)
+    code[used] = np.arange(len(used))
+    return code.take(keys)
+
+
+def text_codes(texts: pd.Series, order: Ints | slice) -> tuple[Ints, Iterable[str]]:
+    """Each row's position among the distinct texts, or -1 for none. An empty column takes no memory."""
+    if texts.first_valid_index() is None:
+        return np.broadcast_to(np.intp(-1), len(texts)), []
+    codes, distinct = pd.factorize(texts)
+    return codes[order], distinct
+
+
+def distinct_count(keys: Ints) -> int:
+    return int(np.count_nonzero(np.bincount(keys)))
 
 
 def group_count(codes: Ints) -> int:
@@ -30,7 +58,9 @@ def group_sum(codes: Ints, values: Floats | Bools, groups: int = 0) -> Floats:
 
 
 def group_any(codes: Ints, flags: Bools, groups: int = 0) -> Bools:
-    return np.bincount(codes[flags], minlength=groups or group_count(codes)) > 0
+    found = np.zeros(groups or group_count(codes), bool)
+    found[codes if flags.all() else codes[flags]] = True
+    return found
 
 
 def group_first(codes: Ints) -> Ints:
@@ -44,3 +74,8 @@ def ratio(numerator: Floats, denominator: Floats) -> Floats:
     """The quotient, and zero where the denominator is."""
     shape = np.broadcast_shapes(numerator.shape, denominator.shape)
     return np.divide(numerator, denominator, out=np.zeros(shape), where=denominator != 0)
+
+
+def t_quantile(degrees_of_freedom: float) -> float:
+    """The multiple of a standard error that gives a 95% interval."""
+    return float(stdtrit(degrees_of_freedom, 0.975))

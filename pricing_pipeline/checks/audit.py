@@ -1,7 +1,7 @@
 """Every check on the logs, in the order that they depend on each other."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -39,7 +39,7 @@ class Audit:
 def audit(panel: Panel, options: ModelOptions, ladder: Sequence[float], accepted: Collection[date] = ()) -> Audit:
     rungs = np.array(ladder)
     findings, in_error = check_reward_rate(panel, rungs, accepted)
-    panel = replace(panel, trusted=panel.trusted & ~in_error)
+    panel = panel.trusting(panel.trusted & ~in_error)
     fit: DemandFit | None
     try:
         fit = fit_panel(panel, options)

@@ -48,13 +48,13 @@ class Expectation:
 
 def regressors(sample: Sample) -> dict[str, Floats]:
     """The usual price terms, and the depth of the day's sale, which stands for its marketing push."""
-    terms = {**sample.controls, **usual_form(sample.panel).price_terms(sample)}
+    terms = usual_form(sample.panel).price_terms(sample)
     # The anchor is not known yet, so the others' shapes get a term each.
     shorter = usual_form(sample.panel).memory ** 3
     terms[" recent"], terms[" rise"] = list(Form("loss_averse", shorter).price_terms(sample).values())[1:]
     terms[" lowest"] = Form("lowest", shorter**0.5).price_terms(sample)["short_run"]
     terms[" sale"] = sale_depth(sample)[group_codes(sample.panel.period[sample.rows])]
-    return {name: terms[name] for name in sample.independent(terms)}
+    return sample.controls | {name: terms[name] for name in sample.independent(terms)}
 
 
 def sale_depth(sample: Sample) -> Floats:

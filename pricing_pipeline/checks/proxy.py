@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pricing_pipeline.arrays import Bools, group_sum, ratio
+from pricing_pipeline.arrays import Bools, group_sum, ratio, t_quantile
 from pricing_pipeline.contracts.findings import Finding
-from pricing_pipeline.demand.covariance import t_quantile
 from pricing_pipeline.demand.form import STATIC
 from pricing_pipeline.demand.glm import fit_glm
 from pricing_pipeline.demand.outcome import Outcome
@@ -58,9 +57,7 @@ def _fault(panel: Panel) -> str | None:
         glm = fit_glm(sample.outcome, terms, sample.effects)
     except NotIdentifiedError:
         return "too few matured rows, at different prices, have both to compare."
-    both = sample.effects.partial_out(
-        np.sqrt([sample.outcome.units, sample.outcome.exposure]), np.ones(len(sample.rows))
-    )
+    both = sample.effects.partial_out(np.sqrt([sample.outcome.units, sample.outcome.exposure]))
     correlation = float(ratio(np.array(both[0] @ both[1]), np.linalg.norm(both, axis=1).prod()))
     if correlation < _LEAST_CORRELATION:
         return f"its correlation with units within a series is only {correlation:.2f}. Log a signal closer to a sale."

@@ -1,5 +1,7 @@
 """Shorthand for the tables and the kinds of column that the schemas use."""
 
+from copy import copy
+
 import numpy as np
 import pandera.pandas as pa
 
@@ -11,6 +13,13 @@ FINITE = pa.Check(np.isfinite, error="must be finite")
 
 def table(name: str, about: str, /, **columns: pa.Column) -> pa.DataFrameSchema:
     return pa.DataFrameSchema(columns, name=name, description=about)
+
+
+def with_columns(schema: pa.DataFrameSchema, columns: dict[str, pa.Column]) -> pa.DataFrameSchema:
+    """The same table with these columns instead. Pandera's own methods copy every check, in milliseconds."""
+    changed = copy(schema)
+    changed.columns = {name: each if each.name == name else copy(each).set_name(name) for name, each in columns.items()}
+    return changed
 
 
 def text(description: str, *, nullable: bool = False, among: tuple[str, ...] = ()) -> pa.Column:

@@ -14,6 +14,7 @@ from pricing_pipeline.contracts.columns import (
     day,
     number,
     text,
+    with_columns,
 )
 from pricing_pipeline.errors import InputError
 
@@ -91,7 +92,7 @@ def logs_schema(controls: Sequence[str] = ()) -> pa.DataFrameSchema:
         if not name[:1].isalnum():
             raise InputError(f"A control's name must start with a letter or a digit, unlike '{name}'.")
         taken.add(name.lower())
-    return LOGS.add_columns({name: number("A control of the demand model.") for name in controls})
+    return with_columns(LOGS, {**LOGS.columns, **{name: number("A control of the demand model.") for name in controls}})
 
 
 def required_columns(schema: pa.DataFrameSchema) -> list[str]:

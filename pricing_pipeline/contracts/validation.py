@@ -3,10 +3,13 @@
 import re
 import unicodedata
 
+import numpy as np
 import pandas as pd
 import pandera.pandas as pa
+import pyarrow
 from pandera.errors import SchemaErrors
 
+from pricing_pipeline.contracts.columns import with_columns
 from pricing_pipeline.contracts.inputs import required_columns
 from pricing_pipeline.errors import InputError, counted, did_you_mean, some_of
 
@@ -16,7 +19,7 @@ _PLAIN_WORDS = {
 }
 
 
-def conform(frame: pd.DataFrame, schema: pa.DataFrameSchema) -> pd.DataFrame:
+def conform(frame: pd.DataFrame, schema: pa.DataFrameSchema, *, check_keys: bool = True) -> pd.DataFrame:
     """A validated copy with exactly the schema's columns; optional ones that are absent are null."""
     found = [str(name) for name in frame.columns]
     for name in required_columns(schema):
@@ -27,18 +30,26 @@ def conform(frame: pd.DataFrame, schema: pa.DataFrameSchema) -> pd.DataFrame:
             )
     frame = frame.reset_index(drop=True)
     typed = pd.DataFrame({name: _typed(frame, name, schema) for name in schema.columns}, copy=False)
+    # An absent column is all null, which breaks no rule, and pandera takes a millisecond a column.
+    present = with_columns(schema, {name: column for name, column in schema.columns.items() if name in found})
+    present.unique = schema.unique if check_keys else None
     try:
-        return schema.validate(typed, lazy=True, inplace=True)
+        present.validate(typed, lazy=True, inplace=True)
     except SchemaErrors as errors:
+        if not check_keys:
+            return conform(frame, schema)  # so that every fault is reported together
         raise InputError(_describe(errors.failure_cases, schema)) from None
+    return typed
 
 
-def conform_input(frame: pd.DataFrame, schema: pa.DataFrameSchema) -> pd.DataFrame:
+def conform_input(frame: pd.DataFrame, schema: pa.DataFrameSchema, *, check_keys: bool = True) -> pd.DataFrame:
     """For a user's frame, whose column names match as a file's do: whatever their case and spacing."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"{schema.name} must be a pandas DataFrame, not a {type(frame).__name__}.")
     ours = {name_key(name): name for name in schema.columns if name not in frame}
-    return conform(frame.rename(columns=lambda name: ours.get(name_key(str(name)), name)), schema)
+    return conform(
+        frame.rename(columns=lambda name: ours.get(name_key(str(name)), name)), schema, check_keys=check_keys
+    )
 
 
 def name_key(name: str) -> str:
@@ -58,14 +69,20 @@ def dtype_of(column: pa.Column) -> str:
 def _typed(frame: pd.DataFrame, name: str, schema: pa.DataFrameSchema) -> pd.Series:
     dtype = dtype_of(schema.columns[name])
     if name not in frame:
-        return pd.Series(index=frame.index, dtype=dtype)
+        if dtype == "float64":
+            return pd.Series(np.broadcast_to(np.nan, len(frame)), copy=False)
+        return pd.Series(
+            pyarrow.nulls(len(frame), pyarrow.large_string()) if dtype == "str" else None, frame.index, dtype
+        )
     values = frame[name]
     if isinstance(values, pd.DataFrame):
         raise InputError(f"{schema.name} has two columns named '{name}'. Keep one.")
     try:
         if dtype.startswith("datetime"):
             # Left to guess, pandas reads 01/02/2024 as January.
-            values = pd.to_datetime(values, format="ISO8601", cache=False).dt.tz_localize(None).dt.normalize()
+            codes, distinct = pd.factorize(values, use_na_sentinel=False)
+            days = pd.to_datetime(distinct, format="ISO8601").tz_localize(None).normalize()
+            values = pd.Series(days.astype(dtype).to_numpy()[codes], copy=False)
         elif dtype == "str" and values.dtype.kind == "f":
             values = values.convert_dtypes()  # so that the id 7.0 is "7"
         return values.astype(dtype)

@@ -10,11 +10,11 @@ model-based covariance wherever it falls short, because a dozen clusters can be 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.special import stdtrit
 from statsmodels.stats.sandwich_covariance import S_crosssection
 
 from pricing_pipeline.arrays import Floats, Ints, group_codes, group_count
@@ -43,16 +43,21 @@ class Clusters:
         """The covariance of the sum of (terms, rows) scores. `scale` sets the basis of [.]+."""
         spread = clustered_square(scores, self.main)
         if self.second is not None:
-            both = clustered_square(scores, group_codes(self.main, self.second))
+            both = clustered_square(scores, self._both)
             spread += _positive_part(clustered_square(scores, self.second) - both, scale)
         return spread
+
+    @cached_property
+    def _both(self) -> Ints:
+        return self.main if self.second is None else group_codes(self.main, self.second)
 
 
 def clustered_square(scores: Floats, clusters: Ints) -> Floats:
     count = group_count(clusters)
     if count < 2:
         return np.zeros((len(scores), len(scores)))
-    return S_crosssection(scores.T, clusters) * count / (count - 1)
+    square = scores @ scores.T if count == len(clusters) else S_crosssection(scores.T, clusters)
+    return square * count / (count - 1)
 
 
 def sandwich(scores: Floats, information: Floats, dispersion: float, clusters: Clusters) -> Floats:
@@ -63,11 +68,6 @@ def sandwich(scores: Floats, information: Floats, dispersion: float, clusters: C
     meat += _positive_part(dispersion * information - meat, information)
     bread = np.linalg.inv(information)
     return bread @ meat @ bread
-
-
-def t_quantile(degrees_of_freedom: float) -> float:
-    """The multiple of a standard error that gives a 95% interval."""
-    return float(stdtrit(degrees_of_freedom, 0.975))
 
 
 def _positive_part(matrix: Floats, scale: Floats) -> Floats:

@@ -3,10 +3,11 @@
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 
-from pricing_pipeline.arrays import Bools
+from pricing_pipeline.arrays import Bools, distinct_count
 from pricing_pipeline.demand.form import STATIC, usual_form
-from pricing_pipeline.demand.glm import ROUGH, Glm, stack
+from pricing_pipeline.demand.glm import ROUGH, Glm
 from pricing_pipeline.demand.options import ModelOptions
 from pricing_pipeline.demand.outcome import Outcome
 from pricing_pipeline.demand.sample import Sample, build_sample, sales_of
@@ -31,23 +32,23 @@ def sample_of(panel: Panel, wanted: Bools, options: ModelOptions) -> tuple[Outco
     """The wanted rows, with date effects where they fit better and leave the price effect in sight."""
     sales = sales_of(panel, wanted)
     plain = build_sample(panel, sales, wanted)
+    if options.time_effects is not False:
+        try:
+            dated = build_sample(panel, sales, wanted, time_effects=True, earlier=plain)
+            _require_price_variation(dated)
+            return sales, dated if options.time_effects or _dates_help(plain, dated, options) else plain
+        except NotIdentifiedError:
+            if options.time_effects:
+                _require_price_variation(plain)  # the plainer reason first
+                raise
     _require_price_variation(plain)
-    if options.time_effects is False:
-        return sales, plain
-    try:
-        dated = build_sample(panel, sales, wanted, time_effects=True)
-        _require_price_variation(dated)
-        return sales, dated if options.time_effects or _dates_help(plain, dated, options) else plain
-    except NotIdentifiedError:
-        if options.time_effects:
-            raise
-        return sales, plain
+    return sales, plain
 
 
 def _require_price_variation(sample: Sample) -> None:
     if STATIC.is_identified(sample):
         return
-    if sample.independent(STATIC.price_terms(sample)):
+    if sample.varies(STATIC.price_terms(sample)):
         raise NotIdentifiedError(
             f"Prices move only together with {some_of(sample.controls)}, so the two effects cannot be told "
             "apart. Randomise prices, product by product."
@@ -68,8 +69,8 @@ def _dates_help(plain: Sample, dated: Sample, options: ModelOptions) -> bool:
     if left < _LEAST_VARIATION_LEFT:
         return False
     # Draws with fixed probabilities seldom move together. An unlogged rise in list prices does, and is no evidence.
-    is_fixed_split = plain.is_randomised and len(np.unique(plain.panel.probability[plain.rows])) <= _MOST_FIXED_CHANCES
-    if is_fixed_split and 1 - left > _BEYOND_CHANCE / len(np.unique(plain.product)):
+    is_fixed_split = plain.is_randomised and len(pd.unique(plain.panel.probability[plain.rows])) <= _MOST_FIXED_CHANCES
+    if is_fixed_split and 1 - left > _BEYOND_CHANCE / distinct_count(plain.product):
         return True
     usual = usual_form(plain.panel, options.memory)
     form = usual if options.anchor != "none" and usual.is_identified(dated) else STATIC
@@ -85,5 +86,4 @@ def _deviance(sample: Sample, glm: Glm) -> float:
 
 
 def _price_variation(sample: Sample) -> float:
-    log_price = stack(STATIC.price_terms(sample), len(sample.rows))
-    return float(np.sum(sample.effects.partial_out(log_price, np.ones(len(sample.rows))) ** 2))
+    return float(np.sum(sample.effects.partial_out(sample.log_multiplier[None]) ** 2))

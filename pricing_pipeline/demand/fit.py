@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from pricing_pipeline.arrays import Floats, group_count
+from pricing_pipeline.arrays import Floats, distinct_count, group_count, t_quantile
 from pricing_pipeline.demand.baseline import baseline_of
-from pricing_pipeline.demand.covariance import t_quantile
 from pricing_pipeline.demand.evidence import evidence_sample
 from pricing_pipeline.demand.form import Form
 from pricing_pipeline.demand.options import ModelOptions
@@ -33,17 +32,18 @@ class Terms:
 
 def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
     sales, sample = evidence_sample(panel, options)
-    is_few = len(np.unique(sample.product)) < _FEWEST_PRODUCTS_TO_VARY
+    is_few = distinct_count(sample.product) < _FEWEST_PRODUCTS_TO_VARY
     pooled = is_few if options.pooled is None else options.pooled
     form, anchors = choose_form(sample, options, pooled)
     source = _memory_source(panel, form, options)
     terms = fit_terms(sample, form, pooled=pooled, memory_is_estimated=source == "estimated")
-    baseline = baseline_of(panel, sales, form, terms.estimates, terms.products)
+    baseline = baseline_of(panel, sales, form, terms.estimates, terms.products, sample)
 
     estimates = terms.estimates | ({} if source == "unused" else {"memory": form.memory})
     std_errors = dict(zip(terms.covariance, np.sqrt(np.diag(terms.covariance)), strict=True))
     if "weekend" not in estimates and baseline.weekend_std_error is not None:
         estimates["weekend"], std_errors["weekend"] = baseline.weekend, baseline.weekend_std_error
+    multipliers = panel.multiplier[sample.rows]
     model = Model(
         family=sales.family,
         anchor=form.anchor,
@@ -58,8 +58,8 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
         degrees_of_freedom=sample.clusters.degrees_of_freedom,
         weekend=baseline.weekend,
         shared_level_variance=baseline.shared_level_variance,
-        lowest_multiplier=float(panel.multiplier[sample.rows].min()),
-        highest_multiplier=float(panel.multiplier[sample.rows].max()),
+        lowest_multiplier=float(multipliers.min()),
+        highest_multiplier=float(multipliers.max()),
         next_date=pd.Timestamp(panel.calendar.date_of(np.array(panel.n_periods))),
         period_days=panel.calendar.period_days,
     )

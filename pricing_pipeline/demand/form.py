@@ -7,7 +7,7 @@ import numpy as np
 from pricing_pipeline.arrays import Floats
 from pricing_pipeline.demand.glm import EXACT, Glm, fit_glm
 from pricing_pipeline.demand.sample import Sample
-from pricing_pipeline.market.equation import Anchor, price_effect, price_terms
+from pricing_pipeline.market.equation import Anchor, price_effect, reference_terms
 from pricing_pipeline.market.panel import Panel
 
 _USUAL_DAILY_MEMORY = 0.9
@@ -28,8 +28,14 @@ class Form:
         return np.where(np.isnan(panel.supplied_reference), built, panel.supplied_reference * moved)
 
     def price_terms(self, sample: Sample) -> dict[str, Floats]:
-        panel, rows = sample.panel, sample.rows
-        return price_terms(self.anchor, panel.price[rows], panel.list_price[rows], self.references(panel)[rows])
+        if self.anchor == "none":
+            return {"long_run": sample.log_multiplier}
+        if self not in sample.last_terms:
+            sample.last_terms.clear()
+            sample.last_terms[self] = reference_terms(
+                self.anchor, sample.price, self.references(sample.panel)[sample.rows]
+            )
+        return {"long_run": sample.log_multiplier, **sample.last_terms[self]}
 
     def terms(self, sample: Sample) -> dict[str, Floats]:
         return {**self.price_terms(sample), **sample.controls}
@@ -39,7 +45,7 @@ class Form:
 
     def is_identified(self, sample: Sample) -> bool:
         terms = self.price_terms(sample)
-        return set(terms) <= set(sample.independent({**sample.controls, **terms}))
+        return sample.independent(terms) == list(terms)
 
     def nudged(self) -> "Form":
         """For derivatives in memory, with `per_nudge`."""

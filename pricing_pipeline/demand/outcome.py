@@ -47,11 +47,11 @@ class Outcome:
         unsold = self.exposure - self.units
         return 2 * np.maximum(sold + xlogy(unsold, unsold / np.maximum(self.exposure - mean, 1e-12)), 0)
 
-    def group_score(self, groups: Ints) -> Floats:
-        """Per row: the score at which its group's rate is the observed one."""
-        observed = ratio(group_sum(groups, self.units), group_sum(groups, self.exposure))
-        odds = ratio(observed, 1 - observed) if self.family == "binomial" else observed
-        return np.log(np.maximum(odds, 1e-12))[groups]
+    def rough_score(self, groups: Ints) -> Floats:
+        """Per row: the score of its own rate, pulled toward its group's so that it is finite."""
+        usual = ratio(group_sum(groups, self.units), group_sum(groups, self.exposure))
+        observed = np.maximum(0.8 * self.units / self.exposure + (0.2 * usual)[groups], 1e-12)
+        return np.log(observed / np.maximum(1 - observed, 1e-12) if self.family == "binomial" else observed)
 
     def informative(self, *groupings: Ints) -> Bools:
         """Rows outside every group that never or always sells, whose intercept would be infinite."""
@@ -61,6 +61,8 @@ class Outcome:
         while True:
             kept = keep.sum()
             for groups in groupings:
-                keep &= (group_any(groups, keep & sold) & group_any(groups, keep & unsold))[groups]
+                is_finite = group_any(groups, keep & sold) & group_any(groups, keep & unsold)
+                if not is_finite.all():
+                    keep &= is_finite[groups]
             if keep.sum() == kept:
                 return keep

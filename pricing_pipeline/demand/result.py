@@ -7,8 +7,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Floats, Ints
-from pricing_pipeline.demand.covariance import t_quantile
+from pricing_pipeline.arrays import Floats, Ints, t_quantile
 from pricing_pipeline.market.calendar import WEEKDAYS, Calendar
 from pricing_pipeline.market.equation import PRICE_TERMS, Anchor, Family
 from pricing_pipeline.market.shop import STANDING, Measure, Shop

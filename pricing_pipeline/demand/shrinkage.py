@@ -36,14 +36,17 @@ class _Level:
     parent: Ints
 
     @cached_property
-    def _discount(self) -> Floats:
+    def _discount(self) -> tuple[Floats, Floats]:
+        """The inverse and the determinant of I + HS, written out: LAPACK is slow on thousands of 2 x 2 blocks."""
         size = len(self.variance)
-        return np.eye(size) + self.hessian[:, :size, :size] * self.variance
+        (a, b), (c, d) = np.pad(self.hessian[:, :size, :size] * self.variance, [(0, 0), *[(0, VARYING - size)] * 2]).T
+        determinant = (1 + a) * (1 + d) - b * c
+        return (np.array([[1 + d, -b], [-c, 1 + a]]) / determinant).T[:, :size, :size], determinant
 
     @cached_property
     def covariance(self) -> Floats:
         size, covariance = len(self.variance), np.zeros_like(self.hessian)
-        covariance[:, :size, :size] = self.variance[:, None] * np.linalg.inv(self._discount)
+        covariance[:, :size, :size] = self.variance[:, None] * self._discount[0]
         return covariance
 
     @cached_property
@@ -56,7 +59,7 @@ class _Level:
 
     def gain(self) -> float:
         explained = np.sum(self.gradient * (self.covariance @ self.gradient))
-        return float(explained - np.linalg.slogdet(self._discount)[1].sum()) / 2
+        return float(explained - np.log(self._discount[1]).sum()) / 2
 
     def mean(self, of_parents: Floats) -> Floats:
         return self.inherits @ of_parents[self.parent] + self.covariance @ self.gradient

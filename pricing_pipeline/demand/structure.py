@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize_scalar
 
-from pricing_pipeline.arrays import Floats
-from pricing_pipeline.demand.covariance import t_quantile
+from pricing_pipeline.arrays import Floats, t_quantile
 from pricing_pipeline.demand.form import STATIC, Form, usual_form
 from pricing_pipeline.demand.glm import ROUGH
 from pricing_pipeline.demand.options import ModelOptions

@@ -48,8 +48,8 @@ class Working:
         return group_sum(product, white * self.response, count).T, squares
 
     def _without_intercepts(self, column: Floats) -> Floats:
-        week, weight = self.sample.product_week, self.weight
-        within = column - self._solve(weight * column)
+        week, weight, effects = self.sample.product_week, self.weight, self.sample.effects
+        within = column - effects.spread(self._solve(effects.sums(weight * column)))
         if self.shock:
             total, kept, owner = self._weeks
             mean = ratio(group_sum(week, weight * within), total)
@@ -106,9 +106,10 @@ def _noise(plain: Working, white: Floats) -> tuple[float, float]:
 
     between, total = squared(week), group_sum(week, weight)
     dispersion = 1.0
-    for cells in (np.arange(len(week)), group_codes(week, sample.effects.series)):
-        if (inside := group_count(cells) - len(total)) >= _FEWEST_TO_MEASURE_NOISE:
-            dispersion = max(dispersion, float(squared(cells).sum() - between.sum()) / inside)
+    by_series = squared(group_codes(week, sample.effects.series))
+    for cells in (residual**2 / weight, by_series):
+        if (inside := len(cells) - len(total)) >= _FEWEST_TO_MEASURE_NOISE:
+            dispersion = max(dispersion, float(cells.sum() - between.sum()) / inside)
 
     def excess(shock: float) -> float:
         return float(np.sum(between / (dispersion + shock * total))) - free

@@ -8,7 +8,7 @@ With weights w = target_prob / logged_prob over n rows:
 Influences are summed within a draw before squaring, because its rows share one weight.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -16,12 +16,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Floats, Ints, group_sum
-from pricing_pipeline.demand.covariance import t_quantile
+from pricing_pipeline.arrays import Floats, Ints, group_sum, t_quantile
 
 FEWEST_EFFECTIVE_DRAWS = 20
 _LARGEST_WEIGHT_SHARE = 0.15
 _WEIGHT_DRIFT_Z = 4.0
+_ROWS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,14 @@ class Weights:
         return t_quantile(max(self.effective_draws - 1, 1)) if np.count_nonzero(self.of_draw) > 1 else np.nan
 
     def std_error(self, influence: Floats) -> float:
-        totals = self._by_draw(influence)
-        return float(np.sqrt(totals @ totals * len(totals) / max(len(totals) - 1, 1)))
+        return self.std_error_of(lambda rows: influence[rows])
+
+    def std_error_of(self, influence: Callable[[slice], Floats]) -> float:
+        """Where each row is a draw, a block of rows at a time, which keeps the work in the processor's cache."""
+        block = _ROWS_AT_ONCE if self.draws is None else len(self.of_row)
+        parts = (self._by_draw(influence(slice(at, at + block))) for at in range(0, len(self.of_row), block))
+        draws = len(self.of_draw)
+        return float(np.sqrt(sum(np.einsum("i,i", totals, totals) for totals in parts) * draws / max(draws - 1, 1)))
 
     @cached_property
     def doubt(self) -> str | None:
@@ -71,9 +77,8 @@ class Weights:
         if share > _LARGEST_WEIGHT_SHARE:
             return f"One draw carries {share:.0%} of the weight."
         mean = self.of_row.mean()
-        if abs(mean - 1) > 0.1 and abs(mean - 1) > _WEIGHT_DRIFT_Z * self.std_error(self.of_row - mean) / len(
-            self.of_row
-        ):
+        noise = self.std_error_of(lambda rows: self.of_row[rows] - mean) / len(self.of_row)
+        if abs(mean - 1) > max(0.1, _WEIGHT_DRIFT_Z * noise):
             return (
                 f"The weights average {mean:.2f}, not 1: the logged probabilities are wrong, or some "
                 "of the policy's choices could not be drawn."
@@ -103,23 +108,24 @@ def importance_estimates(reward: Floats, weights: Weights, *, cautious: bool = F
             Estimate(name, reason="The log never shows a choice that the policy would make.")
             for name in ("ips", "snips")
         ]
-    weight, rows = weights.of_row, len(reward)
-    weighted, of_logged = weight * reward, (reward - reward.mean()) / rows
-    doubt = weights.doubt or (
-        None if weighted.any() else "No matching row earned anything, so the interval has no width."
-    )
+    weight, logged, total = weights.of_row, reward.mean(), float(weights.of_row @ reward)
+    earned_any = ((weight != 0) & (reward != 0)).any()
+    doubt = weights.doubt or (None if earned_any else "No matching row earned anything, so the interval has no width.")
 
-    def estimate(name: str, value: float, influence: Floats) -> Estimate:
+    def estimate(name: str, divisor: float, expected: Callable[[slice], Floats | float]) -> Estimate:
+        value = total / divisor
+
+        def of_value(rows: slice) -> Floats:
+            return (weight[rows] * reward[rows] - value * expected(rows)) / divisor
+
+        def of_difference(rows: slice) -> Floats:
+            return of_value(rows) - (reward[rows] - logged) / len(reward)
+
         floor = weights.unseen_error(reward - value * (name == "snips")) if cautious else 0.0
-        errors = (max(weights.std_error(each), floor) for each in (influence, influence - of_logged))
-        of_value, of_difference = (weights.quantile * error for error in errors)
-        return Estimate(name, value, of_value, of_difference, doubt)
+        reaches = [weights.quantile * max(weights.std_error_of(each), floor) for each in (of_value, of_difference)]
+        return Estimate(name, value, reaches[0], reaches[1], doubt)
 
-    ips, snips = weighted.mean(), weighted.sum() / weight.sum()
-    return [
-        estimate("ips", ips, (weighted - ips) / rows),
-        estimate("snips", snips, (weighted - weight * snips) / weight.sum()),
-    ]
+    return [estimate("ips", len(reward), lambda _: 1.0), estimate("snips", weight.sum(), lambda rows: weight[rows])]
 
 
 def estimates_table(estimates: Iterable[Estimate], weights: Weights | None, logged: float) -> pd.DataFrame:

@@ -18,8 +18,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pricing_pipeline.arrays import Floats, Ints, group_sum, ratio
-from pricing_pipeline.demand.covariance import t_quantile
+from pricing_pipeline.arrays import Floats, Ints, group_sum, ratio, t_quantile
 from pricing_pipeline.demand.form import Form, per_nudge
 from pricing_pipeline.demand.outcome import Outcome
 from pricing_pipeline.demand.result import SHARED_TERMS, DemandFit

@@ -80,7 +80,7 @@ def assign_prices(
 def evidence_for(panel: Panel, options: DrawOptions, date: np.datetime64) -> Panel:
     """The rows that a decision on this date may learn from, faded by their age."""
     pending = pending_rows(panel, options.reward_delay_days, date)
-    panel = with_proxy(replace(panel, trusted=panel.trusted & ~pending), pending)
+    panel = with_proxy(panel.trusting(panel.trusted & ~pending), pending)
     age = (panel.n_periods - 1 - panel.period) * panel.calendar.period_days
     fade = options.discount ** age.astype(float)
     is_recent = (age < (options.window_days or np.inf)) & (fade > _FADED_AWAY)
@@ -90,7 +90,7 @@ def evidence_for(panel: Panel, options: DrawOptions, date: np.datetime64) -> Pan
 def learn(panel: Panel, model: ModelOptions) -> DemandFit | None:
     """None until the randomised rows alone give a sound fit: history is never trusted."""
     try:
-        fit = fit_panel(replace(panel, trusted=panel.trusted & panel.randomised), model)
+        fit = fit_panel(panel.trusting(panel.trusted & panel.randomised), model)
     except NotIdentifiedError:
         return None
     return None if doubts_about(fit) else fit
@@ -166,5 +166,5 @@ def panel_for_drawing(
     panel = build_panel(logs, products, controls)
     is_real = ~panel.catalogue["product_id"].isin(new).to_numpy()[panel.series]
     matured = is_real & ~pending_rows(panel, options.reward_delay_days, date)
-    _, in_error = check_reward_rate(replace(panel, trusted=matured), np.array(options.ladder), accepted)
-    return replace(panel, trusted=is_real & ~in_error)
+    _, in_error = check_reward_rate(panel.trusting(matured), np.array(options.ladder), accepted)
+    return panel.trusting(is_real & ~in_error)

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Floats, group_codes
-from pricing_pipeline.demand.covariance import t_quantile
+from pricing_pipeline.arrays import Floats, group_codes, t_quantile
 from pricing_pipeline.demand.effects import Effects
 from pricing_pipeline.demand.form import Form
 from pricing_pipeline.demand.outcome import Outcome

@@ -65,7 +65,7 @@ def noise_of(panel: Panel, fit: DemandFit | None) -> tuple[float, float]:
     with suppress(NotIdentifiedError):
         sample = build_sample(panel, sales_of(panel, wanted), wanted, time_effects=panel.n_series > 2)
         prices = form.price_terms(sample)
-        prices = {name: prices[name] for name in sample.independent(sample.controls | prices) if name in prices}
+        prices = {name: prices[name] for name in sample.independent(prices)}
         working = linearise(
             sample, fit_glm(sample.outcome, prices | sample.controls, sample.effects, tolerance=ROUGH), prices
         )

@@ -39,9 +39,7 @@ class _Problems:
 def typed_rows(survey: Survey) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """For each block: a frame of line, problem and is_header, and one of the values, with a row for every data line."""
     is_dated = "date" in survey.schema.columns
-    subtotalled: Days | list[date] = (
-        _dates_with_subtotals(survey) if is_dated and survey.has_product_called_total else []
-    )
+    subtotalled = _dates_with_subtotals(survey) if is_dated and survey.has_product_called_total else None
     for block in survey.blocks:
         problems, columns = _Problems(len(block.lines)), block.columns
         values = {"date": _dates(survey, block, problems).astype("datetime64[us]")} if is_dated else {}
@@ -55,7 +53,7 @@ def typed_rows(survey: Survey) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         if is_dated:
             labels = [columns[name] for name in ("date", "day", "product_id", "store_id") if name in columns]
             is_header |= np.isnat(values["date"]) & np.logical_or.reduce([_says_total(each) for each in labels])
-        if len(subtotalled):
+        if subtotalled is not None:
             is_header |= _says_total(columns["product_id"]) & np.isin(values["date"], subtotalled)
         reasons = pd.array([*problems.reasons, "The line is a repeated header or a total.", None], dtype="str")
         problem = reasons.take(np.where(is_header, -2, problems.of_row))

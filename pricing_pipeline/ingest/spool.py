@@ -16,7 +16,7 @@ class Spool(Generic[T]):
     """Append everything first. The file has no name, so nothing else can write what is unpickled."""
 
     def __init__(self, scratch: Path | None) -> None:
-        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=scratch and str(scratch))  # noqa: SIM115
+        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=str(scratch) if scratch else None)  # noqa: SIM115
         self._count = 0
         weakref.finalize(self, self._file.close)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from pricing_pipeline.arrays import Bools, Ints
@@ -22,7 +23,7 @@ class Calendar:
     @classmethod
     def of(cls, dates: Days) -> Self:
         """Weekly if there are several dates and all fall on one weekday; otherwise daily."""
-        days = dates.astype("datetime64[D]")
+        days = pd.unique(dates).astype("datetime64[D]")
         offsets = (days - days.min()).astype(int)
         return cls(days.min(), 7 if offsets.any() and not (offsets % 7).any() else 1)
 
@@ -30,7 +31,7 @@ class Calendar:
         return -(-days // self.period_days)
 
     def period_of(self, dates: Days) -> Ints:
-        return (dates.astype("datetime64[D]") - self.start).astype(np.intp) // self.period_days
+        return (dates - self.start) // np.timedelta64(self.period_days, "D")
 
     def date_of(self, periods: Ints) -> Days:
         return self.start + (periods * self.period_days).astype("timedelta64[D]")

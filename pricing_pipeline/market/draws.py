@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Bools, Floats, Ints, group_codes, group_count, group_first, group_sum
+from pricing_pipeline.arrays import Bools, Floats, Ints, group_any, group_codes, group_count, group_first
 from pricing_pipeline.market.ladder import charges
 from pricing_pipeline.market.panel import Panel
 
@@ -15,14 +15,14 @@ def draws_of(panel: Panel, rows: Ints) -> Ints:
     if not len(rows):
         return rows
     multiplier, list_price = panel.multiplier[rows], panel.list_price[rows]
-    unit = _drawn_together(panel, rows)
     named = panel.assignment[rows] >= 0
-    draw = np.zeros(len(rows), np.intp)
-    if named.any():
-        label = group_codes(panel.assignment[rows[named]])
-        # A label such as "week 3" covers several prices, so it names a batch and not a draw.
-        is_batch = group_sum(label, ~_matches_first(label, multiplier[named], list_price[named])) > 0
-        draw[named] = group_codes(label, np.where(is_batch[label], unit[named], 0))
+    label = group_codes(panel.assignment[rows[named]])
+    # A label such as "week 3" covers several prices, so it names a batch and not a draw.
+    is_batch = group_any(label, ~_matches_first(label, multiplier[named], list_price[named]))
+    if named.all() and not is_batch.any():
+        return label
+    unit, draw = _drawn_together(panel, rows), np.zeros(len(rows), np.intp)
+    draw[named] = group_codes(label, np.where(is_batch[label], unit[named], 0))
     if not named.all():
         draw[~named] = _from_holds(unit[~named], panel, rows[~named])
     return group_codes(draw, named.astype(np.intp))
@@ -35,13 +35,12 @@ def _matches_first(group: Ints, multiplier: Floats, list_price: Floats) -> Bools
 
 def _drawn_together(panel: Panel, rows: Ints) -> Ints:
     """The widest of shop, store, product and series within which a period has one multiplier."""
-    series = panel.series[rows]
+    series, multiplier, list_price = panel.series[rows], panel.multiplier[rows], panel.list_price[rows]
     store = pd.factorize(panel.catalogue["store_id"], use_na_sentinel=False)[0]
     for unit in (np.zeros_like(series), store[series], panel.product_of_series[series]):
         cell = group_codes(unit, panel.period[rows])
         followers = len(rows) - group_count(cell)
-        differing = np.sum(~_matches_first(cell, panel.multiplier[rows], panel.list_price[rows]))
-        if followers and differing <= (1 - _AGREEMENT) * followers:
+        if followers and np.sum(~_matches_first(cell, multiplier, list_price)) <= (1 - _AGREEMENT) * followers:
             return unit
     return series
 

@@ -36,12 +36,15 @@ def next_reference(anchor: Anchor, memory: Floats | float, reference: Floats, pr
 
 def price_terms(anchor: Anchor, price: Floats, list_price: Floats, reference: Floats) -> dict[str, Floats]:
     """What each of the anchor's slopes multiplies."""
-    terms = {"long_run": np.log(price / list_price)}
-    if anchor != "none":
-        terms["short_run"] = np.log(price / reference)
-    if anchor == "loss_averse":
-        terms["loss_extra"] = np.maximum(terms["short_run"], 0.0)
-    return terms
+    return {"long_run": np.log(price / list_price), **reference_terms(anchor, price, reference)}
+
+
+def reference_terms(anchor: Anchor, price: Floats, reference: Floats) -> dict[str, Floats]:
+    """The price terms after the first."""
+    if anchor == "none":
+        return {}
+    gap = np.log(price / reference)
+    return {"short_run": gap, "loss_extra": np.maximum(gap, 0.0)} if anchor == "loss_averse" else {"short_run": gap}
 
 
 def price_effect(slopes: Mapping[str, Floats | float], terms: dict[str, Floats]) -> Floats:

@@ -1,6 +1,7 @@
 """Logs and products as arrays: the form in which every model reads them."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -8,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Bools, Floats, Ints, group_any, group_first
+from pricing_pipeline.arrays import Bools, Floats, Ints, group_any, group_codes, group_first, text_codes
 from pricing_pipeline.errors import InputError
 from pricing_pipeline.market.calendar import Calendar
 from pricing_pipeline.market.equation import Anchor, next_reference
@@ -44,6 +45,10 @@ class Panel:
     @property
     def n_periods(self) -> int:
         return int(self.period[-1]) + 1
+
+    @property
+    def has_repeated_key(self) -> bool:
+        return bool(((self.series[1:] == self.series[:-1]) & (self.period[1:] == self.period[:-1])).any())
 
     @cached_property
     def product_of_series(self) -> Ints:
@@ -88,24 +93,34 @@ class Panel:
 
     def reference_prices(self, anchor: Anchor, memory: float, prices: Floats | None = None) -> Floats:
         """The reference that each row's customers held. Through a gap, the last price stays."""
-        prices, reference = self.price if prices is None else prices, self.list_price.copy()
         if anchor == "none":
-            return reference
+            return self.list_price
+        prices, reference = self.price if prices is None else prices, self.list_price.copy()
         decay = memory ** np.arange(self.n_periods)
         for rows, before, elapsed in self._steps:
             reference[rows] = next_reference(anchor, decay[elapsed], reference[before], prices[before])
         return reference
 
+    def trusting(self, rows: Bools) -> "Panel":
+        """With only these rows trusted. Nothing that is cached depends on that, so it is kept."""
+        other = copy(self)
+        vars(other)["trusted"] = rows
+        return other
+
     @cached_property
-    def _steps(self) -> list[tuple[Ints, Ints, Ints]]:
+    def _steps(self) -> list[tuple[Ints | slice, Ints | slice, Ints | int]]:
         """Per period: the rows whose series was seen before, those earlier rows, and periods since."""
         latest = np.full(self.n_series, -1)
-        steps = []
+        steps: list[tuple[Ints | slice, Ints | slice, Ints | int]] = []
+        last_period, last_span = 0, slice(0)
         for period, span in self.periods():
             rows, before = np.arange(span.start, span.stop), latest[self.series[span]]
-            seen = before >= 0
-            steps.append((rows[seen], before[seen], period - self.period[before[seen]]))
-            latest[self.series[span]] = rows
+            if np.array_equal(self.series[span], self.series[last_span]):
+                steps.append((span, last_span, period - last_period))
+            else:
+                seen = before >= 0
+                steps.append((rows[seen], before[seen], period - self.period[before[seen]]))
+            latest[self.series[span]], last_period, last_span = rows, period, span
         return steps
 
 
@@ -113,27 +128,30 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
     """From frames that already meet their contracts."""
     if logs.empty:
         raise InputError("The logs have no rows. Supply at least one, with date, product_id, price and units.")
-    dates = logs["date"].to_numpy()
+    day, dates = pd.factorize(logs["date"].to_numpy())
     calendar = Calendar.of(dates)
     series, catalogue = _number_series(logs)
-    period = calendar.period_of(dates)
-    order = np.argsort(period * len(catalogue) + series, kind="stable")
+    period = calendar.period_of(dates)[day]
+    key = period * len(catalogue) + series
+    order = slice(None) if (key[1:] > key[:-1]).all() else np.argsort(key, kind="stable")
     series, period = series[order], period[order]
-    catalogue = catalogue.merge(products, on="product_id", how="left")
+    position = pd.Index(products["product_id"]).get_indexer(catalogue["product_id"])
+    listed = {name: values.array.take(position, allow_fill=True) for name, values in products.items()}
 
     def column(name: str) -> Floats:
-        return logs[name].to_numpy(float)[order]
+        values = logs[name].to_numpy(float)
+        return np.broadcast_to(np.nan, len(values)) if np.isnan(values).all() else values[order]
 
     def filled(name: str) -> Floats:
-        return _fill(column(name), series, catalogue.pop(name).to_numpy(float))
+        return _fill(column(name), series, listed.pop(name).to_numpy(float))
 
     price, probability = column("price"), column("assignment_prob")
     list_price, unit_cost = filled("list_price"), filled("unit_cost")
     unlisted = np.isnan(list_price)
-    catalogue["list_price_inferred"] = group_any(series, unlisted)
+    catalogue = pd.DataFrame(listed | dict(catalogue) | {"list_price_inferred": group_any(series, unlisted)})
     if unlisted.any():
-        usual = _usual_prices(series[unlisted], price[unlisted], probability[unlisted] < 1)
-        list_price = np.where(unlisted, usual.reindex(catalogue.index).to_numpy()[series], list_price)
+        usual = _usual_prices(series[unlisted], price[unlisted], probability[unlisted] < 1, len(catalogue))
+        list_price = np.where(unlisted, usual[series], list_price)
     return Panel(
         calendar=calendar,
         catalogue=catalogue,
@@ -146,7 +164,7 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
         sessions=column("sessions"),
         proxy=column("proxy_units"),
         probability=probability,
-        assignment=pd.factorize(logs["assignment_id"])[0][order],
+        assignment=text_codes(logs["assignment_id"], order)[0],
         recorded=Recorded.of(logs["assignment_probs"], order),
         supplied_reference=column("reference_price"),
         controls={name: column(name) for name in controls},
@@ -157,7 +175,9 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
 def _number_series(logs: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:
     product, products = pd.factorize(logs["product_id"], sort=True)
     store, stores = pd.factorize(logs["store_id"], sort=True, use_na_sentinel=False)
-    series, pairs = pd.factorize(product * len(stores) + store, sort=True)
+    pair = product * len(stores) + store
+    series = group_codes(pair)
+    pairs = pair[group_first(series)]
     ids = {"product_id": products[pairs // len(stores)], "store_id": stores[pairs % len(stores)]}
     return series, pd.DataFrame(ids)
 
@@ -173,9 +193,14 @@ def _fill(logged: Floats, series: Ints, from_products: Floats) -> Floats:
     return by_series.ffill().fillna(pd.Series(from_products[series])).fillna(by_series.bfill()).to_numpy()
 
 
-def _usual_prices(series: Ints, price: Floats, randomised: Bools) -> pd.Series:
+def _usual_prices(series: Ints, price: Floats, randomised: Bools, count: int) -> Floats:
     """Each series' most common non-randomised price, the higher of a tie; else its median."""
-    rows = pd.DataFrame({"series": series, "price": price})
-    counts = rows[~randomised].value_counts(sort=False).reset_index().sort_values(["count", "price"])
-    most_common = counts.groupby("series")["price"].last()
-    return most_common.combine_first(rows.groupby("series")["price"].median())
+    rank, prices = pd.factorize(price, sort=True)
+    pairs, rows = np.unique((series * len(prices) + rank)[~randomised], return_counts=True)
+    best = np.full(count, -1)
+    np.maximum.at(best, pairs // len(prices), rows * len(prices) + pairs % len(prices))
+    usual = prices[best % len(prices)]
+    if (only_drawn := (best < 0)[series]).any():
+        medians = pd.Series(price[only_drawn]).groupby(series[only_drawn]).median()
+        usual[medians.index] = medians
+    return usual

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Floats, Ints
+from pricing_pipeline.arrays import Floats, Ints, text_codes
 from pricing_pipeline.contracts.inputs import parse_probabilities
 from pricing_pipeline.market.ladder import charges
 
@@ -20,13 +20,13 @@ class Recorded:
     probabilities: Floats
 
     @classmethod
-    def of(cls, texts: pd.Series, order: Ints) -> Self:
-        vector, distinct = pd.factorize(texts)
+    def of(cls, texts: pd.Series, order: Ints | slice) -> Self:
+        vector, distinct = text_codes(texts, order)
         parsed = [parse_probabilities(text) for text in distinct]
         table = np.zeros((2, max(map(len, parsed), default=0), len(parsed) + 1))
         for position, chances in enumerate(parsed):
             table[:, : len(chances), position] = list(chances), list(chances.values())
-        return cls(vector[order], *table)
+        return cls(vector, *table)
 
     def chance_of(self, rows: Ints, multiplier: Floats | float, list_price: Floats) -> Floats:
         """The probability that each row's draw gave the multiplier; NaN where none was recorded."""

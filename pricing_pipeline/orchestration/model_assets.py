@@ -1,7 +1,6 @@
 """Assets that fit demand and value policies."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -66,7 +65,7 @@ def policy_estimates(session: Session) -> Made:
     has_cost = ~np.isnan(panel.unit_cost)
     reward: Reward = "revenue"
     if session.settings.plan.aim == "margin" and has_cost[panel.randomised | ~panel.randomised.any()].any():
-        panel, reward = replace(panel, trusted=panel.trusted & has_cost), "margin"
+        panel, reward = panel.trusting(panel.trusted & has_cost), "margin"
     table = estimate_policies(panel, session.fit, policies, reward, LEARNED)
     sustained = table[(table["estimator"] == "sustained") & table["percent"].notna()]
     figures = {f"{row.policy} sustained %": float(row.percent) for row in sustained.itertuples()}

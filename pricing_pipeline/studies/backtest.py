@@ -5,8 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Bools, Floats, Ints, group_any, group_codes, group_count, group_sum, ratio
-from pricing_pipeline.demand.covariance import FEWEST_CLUSTERS, t_quantile
+from pricing_pipeline.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    group_any,
+    group_codes,
+    group_count,
+    group_sum,
+    ratio,
+    t_quantile,
+)
+from pricing_pipeline.demand.covariance import FEWEST_CLUSTERS
 from pricing_pipeline.demand.evidence import sample_of
 from pricing_pipeline.demand.fit import fit_terms
 from pricing_pipeline.demand.glm import ROUGH, fit_glm
@@ -26,7 +36,7 @@ _UNSEEN_WEIGHT = 1e-7
 def backtest(panel: Panel, fit: DemandFit, options: ModelOptions) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The scores, and the calibration of the predicted price effect. Only the choice of anchor has seen these weeks."""
     wanted = panel.randomised | (fit.model.evidence == "observational")
-    periods, per_week = np.unique(panel.period[wanted]), panel.calendar.periods_in(7)
+    periods, per_week = panel.period[wanted], panel.calendar.periods_in(7)
     weeks = (periods[-1] + 1 - periods[0]) // per_week
     if weeks < _FEWEST_WEEKS:
         raise NotIdentifiedError(f"A backtest needs {_FEWEST_WEEKS} weeks of evidence.")

@@ -37,7 +37,7 @@ def _naive(panel: Panel) -> pd.DataFrame:
     sample = build_sample(panel, sales_of(panel, wanted), wanted)
     flat = replace(sample, effects=Effects(np.zeros(len(sample.rows), np.intp)))
     terms = {"long_run": np.log(panel.price[sample.rows])}
-    if not flat.independent(terms):
+    if not flat.varies(terms):
         raise NotIdentifiedError("Every row has the same price.")
     # Even on randomised rows, the list prices that it compares were not drawn.
     return _table(flat, terms).assign(evidence="observational")

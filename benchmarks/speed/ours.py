@@ -1,0 +1,67 @@
+"""Our calls, and the textbook's. Each loads its input and returns the call to time."""
+
+import numpy as np
+import pandas as pd
+
+import pricing_pipeline as pp
+from benchmarks import textbook
+from pricing_pipeline.market.ladder import STANDARD_LADDER
+from pricing_pipeline.policies.q_learning import TEXTBOOK, train
+from pricing_pipeline.policies.rules import Menu
+
+FEATURES = {
+    "fit_demand": lambda logs, products, fit: pp.fit_demand(logs, products),
+    "check_logs": lambda logs, products, fit: pp.check_logs(logs, products),
+    "evaluate": lambda logs, products, fit: pp.evaluate(logs, products, pp.Constant(1.1)),
+    "simulate": lambda logs, products, fit: pp.simulate(fit, pp.Promotions()),
+    "optimal_plan": lambda logs, products, fit: pp.optimal_plan(fit),
+    "assign": lambda logs, products, fit: pp.assign(logs, products, fit.model.next_date),
+}
+
+
+def feature(name, folder):
+    logs, products = _frames(folder)
+    fit = pp.fit_demand(logs, products)
+    return lambda: FEATURES[name](logs, products, fit)
+
+
+def binomial(folder, form="given"):
+    logs, products = _frames(folder)
+    options = {"anchor": "average", "time_effects": False} if form == "given" else {}
+    return lambda: _slope(pp.fit_demand(logs, products, pooled=True, memory=textbook.MEMORY, **options))
+
+
+def statsmodels(folder):
+    rows = pd.read_parquet(f"{folder}/terms.parquet")
+    return lambda: float(textbook.dense_glm(rows)["long_run"])
+
+
+def poisson(path):
+    logs, options = pd.read_parquet(path), {"anchor": "none", "pooled": True, "time_effects": True}
+    return lambda: _slope(pp.fit_demand(logs, None, controls=["deal", "feat"], **options))
+
+
+def importance(path):
+    log = np.load(path)
+    reward, logged = log["reward"], log["logged"]
+    target = np.take_along_axis(log["target"], log["action"][:, None], axis=1)[:, 0]
+    estimate_value = pp.estimate_value
+    return lambda: float(estimate_value(reward, logged, target).estimate[1])
+
+
+def q_learning(folder):
+    shop = pp.fit_demand(*_frames(folder), pooled=True, anchor="average", memory=textbook.MEMORY).shop
+    return lambda: train(shop, Menu.of(shop, np.array(STANDARD_LADDER), pp.Rules()))
+
+
+def q_learning_loop(folder):
+    model = textbook.fit(*_frames(folder))
+    return lambda: [textbook.q_learning(model, each.discount, each.episodes, each.periods) for each in TEXTBOOK]
+
+
+def _frames(folder):
+    return [pd.read_parquet(f"{folder}/{name}.parquet") for name in ("logs", "products")]
+
+
+def _slope(fit):
+    return float(fit.long_run["estimate"])
