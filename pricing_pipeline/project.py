@@ -16,6 +16,10 @@ class Project:
     folder: Path
 
     @property
+    def title(self) -> str:
+        return self.folder.resolve().name
+
+    @property
     def settings(self) -> Path:
         return self.folder / "pricing.toml"
 
@@ -30,6 +34,10 @@ class Project:
     @property
     def report(self) -> Path:
         return self.folder / "report.html"
+
+    @property
+    def segment_pages(self) -> Path:
+        return self.folder / "segments"
 
     @property
     def plan_export(self) -> Path:
@@ -55,6 +63,14 @@ class Project:
         """The working database, its lock and Dagster's run history."""
         return self.folder / ".pricing"
 
+    @property
+    def store(self) -> Path:
+        return self.private / "store.duckdb"
+
+    @property
+    def segment_files(self) -> Path:
+        return self.private / "segments"
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -65,14 +81,14 @@ def replacing(path: Path) -> Iterator[Path]:
         stale.unlink(missing_ok=True)
     try:
         yield draft
-        _flush(draft)
+        flush(draft)
         draft.replace(path)
-        _flush(path.parent)
+        flush(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

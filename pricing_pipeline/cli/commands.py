@@ -106,10 +106,27 @@ def ui(folder: Path, port: int) -> None:
     serve(Project(folder), port, lambda: click.echo("Waiting for a run to finish."))
 
 
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+@click.option("--warehouse", is_flag=True, help="Also take the steps that open DuckDB. Give this to one worker.")
+@click.option("--concurrency", type=click.IntRange(1), default=1, show_default=True, help="Steps at once.")
+def worker(folder: Path, warehouse: bool, concurrency: int) -> None:
+    """Take steps from the Celery broker that PRICING_BROKER_URL names."""
+    from pricing_pipeline.orchestration.cluster import serve_steps
+
+    serve_steps(Project(folder), concurrency, with_warehouse=warehouse)
+
+
 def _run(project: Project, **request: Any) -> None:
     from pricing_pipeline.cli.terminal import Terminal
-    from pricing_pipeline.orchestration.commands import Request, run_project
+    from pricing_pipeline.orchestration.last_run import summary_if_unchanged
+    from pricing_pipeline.orchestration.progress import NOTHING_NEW
 
     with Terminal() as terminal:
-        summary = run_project(project, terminal, Request(**request))
+        if not any(request.values()) and (summary := summary_if_unchanged(project)):
+            terminal.finished(*NOTHING_NEW)
+        else:
+            from pricing_pipeline.orchestration.commands import Request, run_project
+
+            summary = run_project(project, terminal, Request(**request))
     terminal.show(summary, project)

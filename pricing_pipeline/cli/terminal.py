@@ -6,8 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from pricing_pipeline.errors import printable
-from pricing_pipeline.orchestration.commands import Summary
-from pricing_pipeline.orchestration.session import Progress
+from pricing_pipeline.orchestration.progress import Progress, Summary
 from pricing_pipeline.project import Project
 
 
@@ -30,22 +29,17 @@ class Terminal(Progress):
         self._console.print(Text.assemble(f"  {step:<19}", (printable(outcome), "dim")))
 
     def show(self, summary: Summary, project: Project) -> None:
-        verdict, findings = summary.verdict, summary.findings
-        failed = findings[findings["severity"] != "info"]
-        if len(failed):
+        verdict = summary.verdict
+        if summary.failed_checks:
             self._console.print()
-        for (name, severity), group in failed.groupby(["check_name", "severity"], sort=False):
-            shown = group["message"].head(3 if name == "identification" else 1)
-            more = f" (and {len(group) - len(shown)} more)" if len(group) > len(shown) else ""
+        for name, severity, shown, count in summary.failed_checks:
+            more = f" (and {count - len(shown)} more)" if count > len(shown) else ""
             label = (f"{severity} {name}: ", "red" if severity == "error" else "yellow")
             self._console.print(Text.assemble(label, printable("\n  ".join(shown)), more))
         self._console.print()
-        self._console.print(printable(verdict["headline"]), style="bold")
-        for line in (
-            *verdict[["estimate"]].dropna(),
-            verdict["gain"],
-            verdict["evidence"],
-            f"Next: {verdict['next_step']}",
+        self._console.print(printable(str(verdict["headline"])), style="bold")
+        for line in filter(
+            None, (verdict["estimate"], verdict["gain"], verdict["evidence"], f"Next: {verdict['next_step']}")
         ):
             self._console.print(printable(line))
         self._console.print()

@@ -28,6 +28,14 @@ PRICE_PLAN = table(
     evidence=EVIDENCE,
 )
 
+PLAN_SPELLS = table(
+    "plan_spells",
+    "The plan, in a row for each spell at one price, as in price_plan.csv.",
+    date=day("The spell's first day."),
+    until=day("Its last."),
+    **{name: PRICE_PLAN.columns[name] for name in ("product_id", "store_id", "multiplier", "price", "evidence")},
+)
+
 PLAN_PRODUCTS = table(
     "plan_products",
     "The plan, in a row per series.",

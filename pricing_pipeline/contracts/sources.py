@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import pandas as pd
+if TYPE_CHECKING:  # listing the files must not wait for pandas
+    import pandas as pd
 
 Kind = Literal["logs", "products", "skipped"]
 
@@ -37,4 +38,4 @@ class Source:
     facts: Facts = field(default_factory=Facts)
     data_lines: int = 0
     # A block at a time, as often as asked: a frame of line, problem and is_header, and one of those lines' values.
-    rows: Callable[[], Iterable[tuple[pd.DataFrame, pd.DataFrame]]] = list
+    rows: Callable[[], Iterable[tuple["pd.DataFrame", "pd.DataFrame"]]] = list

@@ -39,8 +39,12 @@ def assign_prices(
     model: ModelOptions,
     rules: Rules,
     last_price: Floats | None = None,
+    batch: int | None = None,
 ) -> pd.DataFrame:
-    """A row per series that takes part. `last_price`, where not NaN, is a decision later than the logs."""
+    """A row per series that takes part. `last_price`, where not NaN, is a decision later than the logs.
+
+    Each `batch` of one decision has its own random numbers and ids.
+    """
     if rules.min_hold_days > options.hold_days or options.hold_days % panel.calendar.period_days:
         raise InputError("hold_days must be at least min_hold_days, and whole weeks for weekly logs.")
     everything = assumed_fit(panel)
@@ -58,7 +62,8 @@ def assign_prices(
         raise InputError("max_step leaves no series a second rung to draw. Make it at least the gap between rungs.")
 
     # The date is part of the seed, so that one seed does not repeat its draws week after week.
-    random = np.random.default_rng([options.seed, date.astype(int) + 10**6])
+    random = np.random.default_rng([options.seed, date.astype(int) + 10**6, *([batch] if batch else [])])
+    prefix = f"{date}-{batch}" if batch else date
     evidence = evidence_for(panel, options, date)
     fit = learn(evidence, model) if options.strategy in (None, "model_thompson") else None
     chances, strategy = probabilities(evidence, fit, menu, is_open, options, random)
@@ -70,7 +75,7 @@ def assign_prices(
         multiplier=menu.at(rung).round(6),
         price=shelf_price(shop.list_price, menu.at(rung)),
         assignment_prob=chances[rung, series],
-        assignment_id=[f"{date}-{number + 1}" for number in series],
+        assignment_id=[f"{prefix}-{number + 1}" for number in series],
         assignment_probs=list(map(probabilities_text, menu.multipliers.T.tolist(), chances.T.tolist())),
         strategy=strategy,
         seed=options.seed,

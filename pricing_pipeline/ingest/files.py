@@ -29,12 +29,15 @@ def list_files(raw: Path) -> list[RawFile]:
         for path in (Path(folder, name) for name in sorted(names) if not _is_hidden(name)):
             if re.search(r"[\ud800-\udfff]", str(path)):
                 raise InputError(f"The name of {str(path)!a} is not UTF-8 text. Rename the file.")
-            stat = path.stat()
-            signature = f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
-            files.append(RawFile(path.relative_to(raw).as_posix(), signature))
+            files.append(RawFile(path.relative_to(raw).as_posix(), signature_of(path)))
         if len(files) > MAX_FILES:
             raise InputError(f"raw/ holds more than {MAX_FILES:,} files. Archive those that are loaded.")
     return files
+
+
+def signature_of(path: Path) -> str:
+    stat = path.stat()
+    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
 
 
 def digest_of(path: Path) -> str:

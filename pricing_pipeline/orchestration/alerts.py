@@ -43,7 +43,7 @@ def _send(project: Project, event: dict[str, object], summary: str, log: logging
         url = url or load_settings(project.settings).operations.webhook_url
     if not url:
         return
-    name = project.folder.resolve().name
+    name = project.title
     # Chat tools show `text`, and would take <...> in a product's name for a mention or a link.
     body = json.dumps({"project": name, **event, "text": escape(f"{name}: {summary}", quote=False)})
     try:

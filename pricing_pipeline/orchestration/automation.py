@@ -10,7 +10,7 @@ import dagster as dg
 from pricing_pipeline.errors import PricingError
 from pricing_pipeline.ingest.files import list_files
 from pricing_pipeline.orchestration.alerts import alert_failed_run
-from pricing_pipeline.orchestration.experiment_assets import DRAW_TAG
+from pricing_pipeline.orchestration.assignment_asset import DRAW_TAG
 from pricing_pipeline.orchestration.intake import read_changed_files
 from pricing_pipeline.orchestration.partitions import CATCH_UP_TAG, Partitions
 from pricing_pipeline.orchestration.session import open_session

@@ -18,7 +18,7 @@ def check_specs(asset: str, checks: Mapping[str, str], blocking: Collection[str]
 
 
 def check_results(
-    findings: pd.DataFrame, names: Iterable[str], rows: Mapping[str, pd.DataFrame] | None = None
+    asset: str, findings: pd.DataFrame, names: Iterable[str], rows: Mapping[str, pd.DataFrame] | None = None
 ) -> Iterator[dg.AssetCheckResult]:
     """`rows` has the offending rows of the checks that have some."""
     for name in names:
@@ -26,6 +26,7 @@ def check_results(
         errors, warnings = (int((found["severity"] == level).sum()) for level in ("error", "warning"))
         tables = {"findings": found} | ({"rows": rows[name]} if rows and name in rows else {})
         yield dg.AssetCheckResult(
+            asset_key=asset,
             check_name=name,
             passed=not errors and not warnings,
             severity=dg.AssetCheckSeverity.ERROR if errors else dg.AssetCheckSeverity.WARN,

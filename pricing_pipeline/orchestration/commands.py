@@ -6,23 +6,17 @@ from dataclasses import dataclass
 from datetime import date
 from types import ModuleType
 
-import pandas as pd
-
 from pricing_pipeline.contracts.decisions import VERDICT
-from pricing_pipeline.contracts.findings import FINDINGS
 from pricing_pipeline.errors import PricingError, RunFailedError
 from pricing_pipeline.orchestration.alerts import alert_failed_run
 from pricing_pipeline.orchestration.intake import read_changed_files
-from pricing_pipeline.orchestration.session import Progress, open_session
+from pricing_pipeline.orchestration.last_run import remember_run, state_of_files, state_of_inputs
+from pricing_pipeline.orchestration.progress import NOTHING_NEW, Progress, Summary
+from pricing_pipeline.orchestration.session import Session, open_session, require_project
 from pricing_pipeline.project import Project
+from pricing_pipeline.warehouse.access import locked
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Summary:
-    verdict: pd.Series
-    findings: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -36,23 +30,48 @@ class Request:
 
 
 def run_project(project: Project, progress: Progress, request: Request) -> Summary:
+    def say_waiting() -> None:
+        progress.finished("waiting", "another run holds the project")
+
     try:
-        with open_session(project, lambda: progress.finished("waiting", "another run holds the project")) as session:
-            session.progress = progress
-            read_changed_files(session, request.forget)
-            if request.backfill or not session.has_nothing_to_do():
-                _launcher(progress).refresh(session, request.backfill)
-            else:
-                progress.finished("up to date", "no file or setting has changed")
-            if request.draw_for and not _launcher(progress).assign(session, request.draw_for):
-                progress.finished("already drawn", f"the decision for {request.draw_for} stands")
-            if request.study_bandits:
-                _launcher(progress).study_bandits(session)
-            return Summary(session.store.read(VERDICT).iloc[0], session.store.read(FINDINGS))
+        require_project(project)
+        # A second lock, because on Celery the session's own passes from step to step.
+        with locked(project, say_waiting, "command.lock"):
+            inputs = state_of_inputs(project)
+            with open_session(project, say_waiting) as session:
+                session.progress = progress
+                named_files = state_of_files(project, session.settings.files)
+                _carry_out(session, request)
+                summary, is_up_to_date = _summary(session), session.has_nothing_to_do()
+            if is_up_to_date:
+                remember_run(project, inputs, named_files, summary)
+            return summary
     except (PricingError, OSError) as error:
         if not isinstance(error, RunFailedError):
             alert_failed_run(project, None, str(error), _log)
         raise
+
+
+def _carry_out(session: Session, request: Request) -> None:
+    progress = session.progress
+    read_changed_files(session, request.forget)
+    if request.backfill or not session.has_nothing_to_do():
+        _launcher(progress).refresh(session, request.backfill)
+    else:
+        progress.finished(*NOTHING_NEW)
+    if request.draw_for and not _launcher(progress).assign(session, request.draw_for):
+        progress.finished("already drawn", f"the decision for {request.draw_for} stands")
+    if request.study_bandits:
+        _launcher(progress).study_bandits(session)
+
+
+def _summary(session: Session) -> Summary:
+    (verdict,) = session.store.rows(f"FROM {VERDICT.name}")
+    failed = session.store.rows("""
+        SELECT check_name, severity, list(message ORDER BY rowid)[:if(check_name = 'identification', 3, 1)], count(*)
+        FROM findings WHERE severity != 'info' GROUP BY check_name, severity ORDER BY min(rowid)
+    """)
+    return Summary(dict(zip(VERDICT.columns, verdict, strict=True)), failed)
 
 
 def _launcher(progress: Progress) -> ModuleType:

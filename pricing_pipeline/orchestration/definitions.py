@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import dagster as dg
 
 from pricing_pipeline.errors import PricingError
-from pricing_pipeline.orchestration import decision_assets, experiment_assets, model_assets
+from pricing_pipeline.orchestration import cluster, segment_assets
+from pricing_pipeline.orchestration.assignment_asset import assignments
 from pricing_pipeline.orchestration.automation import (
     REFRESH_JOB,
     crash_sensor,
@@ -15,15 +17,19 @@ from pricing_pipeline.orchestration.automation import (
     failure_hook,
     file_sensor,
 )
-from pricing_pipeline.orchestration.gate_asset import checked_logs
+from pricing_pipeline.orchestration.gate_asset import gate_asset
 from pricing_pipeline.orchestration.input_assets import log_assets, products
 from pricing_pipeline.orchestration.intake import read_changed_files
 from pricing_pipeline.orchestration.output_assets import report, warehouse
 from pricing_pipeline.orchestration.partitions import Partitions
+from pricing_pipeline.orchestration.progress import Progress
 from pricing_pipeline.orchestration.session import Session, open_session
+from pricing_pipeline.orchestration.stage_assets import stage_asset
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.load import load_settings
 from pricing_pipeline.settings.model import Settings
+from pricing_pipeline.stages.experiments import bandit_study
+from pricing_pipeline.stages.order import MODEL_STAGES
 from pricing_pipeline.warehouse.access import BusyError
 
 MODELS_JOB, ASSIGN_JOB, STUDY_JOB = "models", "assign", "bandits"
@@ -34,28 +40,34 @@ def load_definitions(project: Project) -> dg.Definitions:
     settings = Settings()
     with suppress(PricingError, OSError, BusyError):
         settings = load_settings(project.settings)
-        with open_session(project, None) as session:
-            read_changed_files(session)
-            Partitions.of(session)
+        if not cluster.is_worker():  # which may be on another machine than the database
+            with open_session(project, None) as session:
+                read_changed_files(session)
+                Partitions.of(session)
+    return build_definitions(project, settings)
 
-    @dg.resource(description="The project's lock, settings and database, held for the whole run.")
-    def session_resource(context: dg.InitResourceContext) -> Iterator[Session]:
+
+def job_of(folder: str, name: str) -> dg.JobDefinition:
+    """How another process rebuilds a job that the command line launched."""
+    project = Project(Path(folder))
+    return build_definitions(project, load_settings(project.settings)).resolve_job_def(name)
+
+
+def build_definitions(project: Project, settings: Settings, session: Session | None = None) -> dg.Definitions:
+    """Without a `session`, each process of a run opens its own."""
+
+    @dg.resource(description="The project's lock, settings and database, held for as long as the process has steps.")
+    def own_session(context: dg.InitResourceContext) -> Iterator[Session]:
         log = context.log or dg.get_dagster_logger()
         with open_session(project, lambda: log.info("Waiting for another run.")) as session:
             yield session
 
-    return build_definitions(project, Partitions.last_noted(project), settings, session_resource)
-
-
-def build_definitions(
-    project: Project,
-    partitions: Partitions,
-    settings: Settings,
-    session: Session | dg.ResourceDefinition,
-) -> dg.Definitions:
-    modules = (model_assets, decision_assets, experiment_assets)
-    models = [each for module in modules for each in vars(module).values() if isinstance(each, dg.AssetsDefinition)]
-    unpartitioned = [products, checked_logs, *models, report, warehouse]
+    is_segmented, partitions = bool(settings.model.segment_by), Partitions.last_noted(project)
+    if is_segmented:
+        models = [segment_assets.segment_files, segment_assets.load_segments, segment_assets.bandit_study]
+    else:
+        models = [stage_asset(stage) for stage in (*MODEL_STAGES, bandit_study)]
+    unpartitioned = [products, gate_asset(is_segmented=is_segmented), *models, assignments, report, warehouse]
     everything, loaded, study = (
         dg.AssetSelection.all(),
         dg.AssetSelection.assets(*unpartitioned),
@@ -83,7 +95,11 @@ def build_definitions(
         ],
         schedules=[daily_schedule(partitions, operations), draw_schedule(project, partitions, settings)],
         sensors=[file_sensor(project, partitions, operations), crash_sensor(project)],
-        resources={"session": session},
+        resources={
+            "session": session or own_session,
+            "project": project,
+            "progress": session.progress if session else Progress(),
+        },
         # One process holds the lock from the first step to the last, and spares each step a start-up.
-        executor=dg.in_process_executor,
+        executor=cluster.executor(project, operations) if operations.executor == "celery" else dg.in_process_executor,
     )

@@ -11,10 +11,10 @@ from pricing_pipeline.ingest.agreement import require_agreement
 from pricing_pipeline.ingest.files import digest_of, list_files
 from pricing_pipeline.ingest.sources import read_sources
 from pricing_pipeline.orchestration.session import Session
+from pricing_pipeline.version import code_version
 from pricing_pipeline.warehouse import staging
 from pricing_pipeline.warehouse.decisions import load_decisions
 from pricing_pipeline.warehouse.loading import list_unusable_lines, load_products, match_controls
-from pricing_pipeline.warehouse.provenance import code_version
 
 
 def read_changed_files(session: Session, forget: Collection[str] = ()) -> list[str]:

@@ -5,15 +5,18 @@ from datetime import date
 import dagster as dg
 from sqlalchemy.exc import DatabaseError
 
-from pricing_pipeline.errors import PricingError, RunFailedError
+from pricing_pipeline.errors import PricingError, RunFailedError, counted
+from pricing_pipeline.orchestration.assignment_asset import DRAW_TAG
 from pricing_pipeline.orchestration.automation import LAUNCHER_TAG, REFRESH_JOB
-from pricing_pipeline.orchestration.definitions import ASSIGN_JOB, MODELS_JOB, STUDY_JOB, build_definitions
-from pricing_pipeline.orchestration.experiment_assets import DRAW_TAG, needs_draw
+from pricing_pipeline.orchestration.cluster import require_workers
+from pricing_pipeline.orchestration.definitions import ASSIGN_JOB, MODELS_JOB, STUDY_JOB, build_definitions, job_of
 from pricing_pipeline.orchestration.instance import dagster_home
 from pricing_pipeline.orchestration.partitions import Partitions
 from pricing_pipeline.orchestration.session import Session
+from pricing_pipeline.stages.draw import needs_draw
 from pricing_pipeline.warehouse.staging import waiting_dates
 
+_Outcome = dg.ExecuteInProcessResult | dg.JobExecutionResult
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -34,7 +37,7 @@ def refresh(session: Session, dates: tuple[date, date] | None) -> None:
 
 def assign(session: Session, day: date) -> bool:
     """Whether it drew. A hold that is on record stays as it is."""
-    if is_new := needs_draw(session, day):
+    if is_new := needs_draw(session.store, session.settings, day):
         _launch(session, ASSIGN_JOB, {DRAW_TAG: str(day)})
     return is_new
 
@@ -44,15 +47,13 @@ def study_bandits(session: Session) -> None:
 
 
 def _launch(session: Session, job: str, tags: dict[str, str]) -> None:
-    project, partitions = session.project, Partitions.last_noted(session.project)
+    project = session.project
     origin = {LAUNCHER_TAG: str(project.folder.resolve())[-200:]}
-    definitions = build_definitions(project, partitions, session.settings, session)
+    launch = _on_workers if session.settings.operations.executor == "celery" else _in_process
     try:
         with dg.DagsterInstance.from_config(str(dagster_home(project))) as instance:
             _close_killed_runs(instance, origin)
-            outcome = definitions.resolve_job_def(job).execute_in_process(
-                _QUIET, instance, raise_on_error=False, tags=tags | origin
-            )
+            outcome = launch(session, job, instance, tags | origin)
     except DatabaseError as error:
         raise PricingError(
             f"Dagster could not record the run: {error.orig}. Free some disk space and run again; "
@@ -62,6 +63,22 @@ def _launch(session: Session, job: str, tags: dict[str, str]) -> None:
         raise RunFailedError(_cause_of(outcome))
 
 
+def _in_process(session: Session, job: str, instance: dg.DagsterInstance, tags: dict[str, str]) -> _Outcome:
+    definition = build_definitions(session.project, session.settings, session).resolve_job_def(job)
+    return definition.execute_in_process(_QUIET, instance, raise_on_error=False, tags=tags)
+
+
+def _on_workers(session: Session, job: str, instance: dg.DagsterInstance, tags: dict[str, str]) -> _Outcome:
+    workers = require_workers(session.project, session.settings.operations)
+    session.progress.finished("celery", counted(workers, "worker"))
+    session.progress.started(f"{job}, on the workers")
+    rebuilt = dg.build_reconstructable_job(
+        job_of.__module__, job_of.__name__, (str(session.project.folder.resolve()), job)
+    )
+    with session.released():
+        return dg.execute_job(rebuilt, instance, _QUIET, tags)
+
+
 def _close_killed_runs(instance: dg.DagsterInstance, origin: dict[str, str]) -> None:
     """We hold the lock, so an unfinished run from the command line is dead."""
     unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
@@ -69,10 +86,10 @@ def _close_killed_runs(instance: dg.DagsterInstance, origin: dict[str, str]) -> 
         instance.report_run_failed(run, "The process ended before the run did.")
 
 
-def _cause_of(outcome: dg.ExecuteInProcessResult) -> str:
+def _cause_of(outcome: _Outcome) -> str:
     for event in outcome.get_step_failure_events():
         failure = event.step_failure_data
         if failure.user_failure_data and failure.user_failure_data.description:
             return failure.user_failure_data.description
         return f"{event.step_key} failed on a fault in the pipeline itself:\n{failure.error}"
-    return "The run stopped before it finished. Run it again."
+    return "The run stopped before it finished, as when a worker is killed or runs out of memory. Run it again."

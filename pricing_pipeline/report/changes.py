@@ -36,12 +36,13 @@ def changes_since(
     }
     lines += [f"{title}: {some_of(names)}." for title, names in differences.items() if names]
     slopes = [table[table["term"] == "long_run"] for table in (earlier["parameters"], results.demand_parameters)]
-    was, is_now = ("{estimate:.2f} ({evidence})".format(**each.iloc[0]) if len(each) else "unknown" for each in slopes)
-    lines.append(
-        f"The long-run slope is still {was}."
-        if was == is_now
-        else f"The long-run slope was {was}, and is now {is_now}."
-    )
+    if max(map(len, slopes)) <= 1:  # segments have one each
+        was, is_now = (
+            "{estimate:.2f} ({evidence})".format(**each.iloc[0]) if len(each) else "unknown" for each in slopes
+        )
+        lines.append(
+            "The long-run slope " + (f"is still {was}." if was == is_now else f"was {was}, and is now {is_now}.")
+        )
     if len(earlier["plan"]) and len(results.plan_products):
         both = results.plan_products.merge(earlier["plan"], on=["product_id", "store_id"], suffixes=("", "_before"))
         moved = both[(both["mean_multiplier"] - both["mean_multiplier_before"]).abs() > 0.01]

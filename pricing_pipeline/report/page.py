@@ -12,9 +12,20 @@ from pricing_pipeline.report.verdict import Verdict
 
 
 def render_report(results: Results, verdict: Verdict, changes: list[str]) -> str:
+    """report.html: the whole shop's page, or the one that sums up its segments."""
+    if results.segment_by:
+        return _render("overview.html", results, verdict, changes=changes)
     key = results.answer_key
     if key is not None and set(key["product_id"]) != set(results.demand_products["product_id"]):
         results = replace(results, answer_key=None)  # the folder now holds some other shop
+    return _render("report.html", results, verdict, changes=changes, truth=_against_truth(results))
+
+
+def render_segment(results: Results, verdict: Verdict) -> str:
+    return _render("report.html", results, verdict, truth=[])
+
+
+def _render(template: str, results: Results, verdict: Verdict, **more: object) -> str:
     environment = Environment(
         loader=PackageLoader("pricing_pipeline.report"),
         autoescape=True,
@@ -23,13 +34,11 @@ def render_report(results: Results, verdict: Verdict, changes: list[str]) -> str
         lstrip_blocks=True,
     )
     environment.filters |= {"money": results.money, "counted": counted, "rows": _records, "label": label_of}
-    return environment.get_template("report.html").render(
+    return environment.get_template(template).render(
+        **more,
         r=results,
         verdict=verdict,
-        changes=changes,
         size=results.size.iloc[0].to_dict(),
-        model=next(iter(_records(results.demand_model)), None),
-        truth=_against_truth(results),
         evidence=evidence_charts,
         policies=policy_charts,
         experiments=experiment_charts,

@@ -11,6 +11,7 @@ _TABLES = (
     "backtest calibration policy_estimates policy_values policy_paths sensitivity policy_regrets robustness "
     "exploration_costs promotion_trap plan_status plan_products rule_costs experiment_design bandit_study"
 )
+_OVERVIEW_TABLES = "size findings demand_parameters plan_products experiment_design bandit_study"
 QUERIES = {name: f"FROM {name}" for name in _TABLES.split()} | {
     "size": """
         SELECT count(*) AS rows, count(DISTINCT product_id) AS products, count(DISTINCT store_id) AS stores,
@@ -23,11 +24,17 @@ QUERIES = {name: f"FROM {name}" for name in _TABLES.split()} | {
         GROUP BY ALL ORDER BY policy, reference_from NULLS FIRST
     """,
 }
+# For the page that sums up the segments.
+OVERVIEW_QUERIES = {
+    **{name: QUERIES[name] for name in _OVERVIEW_TABLES.split()},
+    "segments": "FROM segments ORDER BY gain DESC NULLS LAST, segment",
+    "plan_value": "SELECT DISTINCT measure, days FROM policy_values SEMI JOIN (FROM segments WHERE planned) USING (segment)",
+}
 
 
 @dataclass(frozen=True)
 class Results:
-    """Each of QUERIES is an attribute."""
+    """Each table is an attribute."""
 
     tables: dict[str, pd.DataFrame]
     answer_key: pd.DataFrame | None
@@ -35,15 +42,22 @@ class Results:
     currency: str
     origin: str
     is_bandit_study_current: bool
+    segment_by: str | None
+    segment: str | None  # whose own page this is
 
     def __getattr__(self, name: str) -> pd.DataFrame:
-        if name not in QUERIES:
+        if name not in QUERIES | OVERVIEW_QUERIES:
             raise AttributeError(name)
         return self.tables[name]
 
     @property
     def is_observational(self) -> bool:
         return bool((self.demand_model["evidence"] == "observational").any())
+
+    @property
+    def proposal(self) -> pd.DataFrame:
+        """The experiment to run, if any. One set of settings serves every segment, so it is the most demanding one's."""
+        return self.experiment_design.query("chosen").nlargest(1, ["weeks", "products"])
 
     @property
     def failed_checks(self) -> pd.DataFrame:

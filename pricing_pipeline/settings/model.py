@@ -1,6 +1,7 @@
 """Every setting, with its default and its limits."""
 
 import codecs
+from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
@@ -98,6 +99,9 @@ class OperationSettings(Section):
     run_at: Annotated[str, Field(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")] = "06:00"
     timezone: str = "UTC"
     webhook_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    database_memory_gib: Annotated[float, Field(ge=0.25, le=10_000)] = 2
+    executor: Literal["in_process", "celery"] = "in_process"
+    lost_worker_minutes: Annotated[float, Field(gt=0, le=10_000)] = 10
 
     @field_validator("timezone")
     @classmethod
@@ -149,6 +153,12 @@ class Settings(Section):
         """That column, if it is read for segment_by alone."""
         return None if self.segment_column in _SEGMENT_COLUMNS else self.segment_column
 
+    def within(self, product_ids: Iterable[str]) -> Self:
+        """For a segment, which has only some of the products that the rules name."""
+        own = set(product_ids)
+        exclude = tuple(product for product in self.rules.exclude if product in own)
+        return self.model_copy(update={"rules": self.rules.model_copy(update={"exclude": exclude})})
+
     @property
     def ladder(self) -> tuple[float, ...]:
         """The plan's rungs, and those that an experiment was set to draw."""
@@ -162,6 +172,11 @@ class Settings(Section):
         return PlanOptions(
             self.ladder, plan.days, plan.aim, self.simulator.start, plan.within_evidence, self.rules.rules()
         )
+
+    @property
+    def files(self) -> list[str]:
+        """Those that the candidates read, relative to the project."""
+        return [each.file for each in self.candidates if each.file]
 
     @property
     def for_reading(self) -> str:

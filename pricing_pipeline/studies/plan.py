@@ -58,6 +58,21 @@ def plan_table(scope: Scope, plan: Plan, evidence: Evidence) -> pd.DataFrame:
     return calendar_table(shop, columns, {"evidence": evidence})
 
 
+def plan_spells(scope: Scope, plan: Plan, evidence: Evidence) -> pd.DataFrame:
+    shop, path = scope.shop, plan.policy.multipliers
+    begins = np.diff(path.round(6), axis=0, prepend=np.nan) != 0
+    series, start = np.nonzero((begins & ~scope.menu.is_excluded).T)
+    following = np.roll(start, -1)
+    multiplier = path[start, series]
+    return shop.ids.iloc[series].assign(
+        date=shop.calendar.date_of(start),
+        until=shop.calendar.date_of(np.where(following, following, len(path))) - np.timedelta64(1, "D"),
+        multiplier=multiplier.round(6),
+        price=shelf_price(shop.list_price[series], multiplier),
+        evidence=evidence,
+    )
+
+
 def plan_status(plan: Plan) -> pd.DataFrame:
     row = {
         "planned": True,

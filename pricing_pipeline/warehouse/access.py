@@ -20,10 +20,10 @@ class BusyError(Exception):
 
 
 @contextmanager
-def locked(project: Project, on_wait: Callable[[], object] | None) -> Iterator[None]:
+def locked(project: Project, on_wait: Callable[[], object] | None, name: str = "lock") -> Iterator[None]:
     """Waits its turn, or with no `on_wait` raises BusyError. A killed holder's lock is freed by the system."""
     project.private.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(project.private.resolve() / "lock", is_singleton=True)
+    lock = FileLock(project.private.resolve() / name, is_singleton=True)
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -40,13 +40,22 @@ def locked(project: Project, on_wait: Callable[[], object] | None) -> Iterator[N
 @contextmanager
 def open_store(project: Project) -> Iterator[Store]:
     """Call with the project locked."""
-    path = project.private / "store.duckdb"
+    path = project.store
     if not path.exists():
         _log_of(path).unlink(missing_ok=True)
         with _from_snapshot(project, path):
             pass
     with connect(path) as store:
         require_format(store, path)
+        yield store
+
+
+@contextmanager
+def scratch_store() -> Iterator[Store]:
+    """New tables, in memory."""
+    with connect(Path(":memory:")) as store:
+        store.execute("SET temp_directory = ''")
+        create_tables(store)
         yield store
 
 
@@ -65,7 +74,8 @@ def publish_refusal(project: Project, store: Store, findings: pd.DataFrame) -> N
         checks = sorted(set(findings["check_name"]))
         copy.execute("DELETE FROM findings WHERE list_contains(?, check_name)", checks)
         copy.insert(str(FINDINGS.name), findings)
-        copy.replace(REJECTED_ROWS, store.read(REJECTED_ROWS))
+        copy.replace(REJECTED_ROWS)
+        copy.insert("rejected_rows", store.stream("FROM rejected_rows"))
         # A store restored from this copy must work its rejected rows out again.
         copy.remember("read_with", None)
         _seal(copy.path, project.snapshot)

@@ -100,6 +100,17 @@ def hold_overlapping(store: Store, first: date, last: date) -> tuple[date, date]
     return next(iter(holds), None)
 
 
+def unlogged_prices(store: Store, day: date) -> pd.DataFrame:
+    """Each series' latest price that was decided before that day, and that the logs do not show yet."""
+    return store.frame(
+        """
+        SELECT product_id, store_id, arg_max(price, date) AS price FROM assignments
+        WHERE date < ? AND date > (SELECT max(date) FROM logs) GROUP BY ALL
+        """,
+        day,
+    )
+
+
 def decided_span(project: Project) -> tuple[date, date] | None:
     """The first and last day of the latest unbroken run of holds. From the files, so it needs no lock."""
     span: tuple[date, date] | None = None

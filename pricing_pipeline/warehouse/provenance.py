@@ -2,25 +2,12 @@
 
 import hashlib
 from datetime import UTC, datetime
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
 
 import pandas as pd
 
+from pricing_pipeline.version import code_version
 from pricing_pipeline.warehouse.staging import CURRENT, waiting_dates
 from pricing_pipeline.warehouse.store import Store
-
-
-@cache
-def code_version() -> str:
-    """The release, and a digest of the source, which also tells edited checkouts apart."""
-    package = Path(__file__).parents[1]
-    digest = hashlib.sha256()
-    for path in sorted(package.rglob("*")):
-        if path.suffix in (".py", ".html", ".css", ".js"):
-            digest.update(path.read_bytes())
-    return f"{version('pricing-pipeline')}+{digest.hexdigest()[:12]}"
 
 
 def fingerprint(store: Store, settings: str) -> str:
@@ -35,6 +22,8 @@ def fingerprint(store: Store, settings: str) -> str:
 
 def record_run(store: Store, run_id: str, settings: str) -> None:
     now = datetime.now(UTC).replace(tzinfo=None)
+    if store.value("SELECT count(*) FROM runs WHERE run_id = ?", run_id):
+        return  # a queue may deliver a step twice
     with store.transaction():
         store.execute(
             "INSERT INTO runs SELECT ?, ?, ?, ?, ?, (SELECT count(*) FROM logs), headline FROM verdict",

@@ -21,6 +21,7 @@ _SQL_TYPES = {
     "datetime64[ns]": "DATE",
 }
 _NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_THREADS_PER_GIB = 4
 _STORAGE_FAULTS = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 
 
@@ -57,8 +58,14 @@ class Store:
     def count(self, table: str) -> int:
         return int(self.value(f"SELECT count(*) FROM {table}"))
 
-    def insert(self, table: str, frame: pd.DataFrame) -> None:
-        self._connection.register("incoming", pyarrow.Table.from_pandas(frame, preserve_index=False))
+    def stream(self, sql: str) -> pyarrow.RecordBatchReader:
+        return self._connection.sql(sql).to_arrow_reader()
+
+    def insert(self, table: str, rows: pd.DataFrame | pyarrow.RecordBatchReader) -> None:
+        is_frame = isinstance(rows, pd.DataFrame)
+        self._connection.register(
+            "incoming", pyarrow.Table.from_pandas(rows, preserve_index=False) if is_frame else rows
+        )
         self.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
         self._connection.unregister("incoming")
 
@@ -69,6 +76,11 @@ class Store:
             self.execute(_comments(schema))
             if frame is not None and len(frame):
                 self.insert(str(schema.name), conform(frame, schema))
+
+    def limit_memory(self, gib: float) -> None:
+        """Beyond it, DuckDB works on disk. Each of its threads needs some of its own."""
+        threads = max(min(self.value("SELECT current_setting('threads')"), int(gib * _THREADS_PER_GIB)), 1)
+        self.execute(f"SET memory_limit = '{gib:f}GiB'; SET threads = {threads}")
 
     def recall(self, key: str) -> str | None:
         return self.value("SELECT value FROM staging.state WHERE key = ?", key)
@@ -132,6 +144,11 @@ def _comments(schema: pa.DataFrameSchema) -> str:
 def _storage_faults(path: Path) -> Iterator[None]:
     try:
         yield
+    except duckdb.OutOfMemoryException as error:
+        raise PricingError(
+            f"DuckDB ran out of memory, or of disk to work on: {str(error).splitlines()[0]}\nRaise database_memory_gib "
+            "under [operations], or free some disk space, and run again."
+        ) from None
     except _STORAGE_FAULTS as error:
         raise PricingError(
             f"{path} could not be read or written: {error}\nFree some disk space, or close whatever has it "

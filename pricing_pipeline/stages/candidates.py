@@ -1,29 +1,35 @@
 """The user's candidates, from settings to policies."""
 
+import json
 import pkgutil
 import runpy
 from typing import Any
 
 from pricing_pipeline.errors import InputError
+from pricing_pipeline.ingest.files import digest_of
 from pricing_pipeline.ingest.price_list import read_price_list
-from pricing_pipeline.market.panel import Panel
 from pricing_pipeline.policies.adapters import Custom
-from pricing_pipeline.policies.preset import ByCategory, Constant, PriceList, RandomMix, require_known_names
+from pricing_pipeline.policies.preset import ByCategory, Constant, PriceList, RandomMix
 from pricing_pipeline.policies.protocol import Policy
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.settings.policies import Candidate
 
 
-def candidates_of(project: Project, settings: Settings, panel: Panel) -> list[Policy]:
+def candidates_of(project: Project, settings: Settings) -> list[Policy]:
     """All but those that name one of the pipeline's own policies."""
     policies = [_policy(each, project, settings) for each in settings.candidates if not each.policy]
     names = [policy.name for policy in policies]
-    for policy in policies:
-        require_known_names(policy, panel.products)
-        if names.count(policy.name) > 1:
-            raise InputError(f"pricing.toml: two candidates are named '{policy.name}'. Give each its own name.")
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"pricing.toml: two candidates are named '{name}'. Give each its own name.")
     return policies
+
+
+def instructions_of(project: Project, settings: Settings) -> str:
+    """The settings that decide the results, and the digest of each candidate's file."""
+    digests = {name: digest_of(project.folder / name) for name in settings.files}
+    return json.dumps(settings.for_results | {"files": digests})
 
 
 def _policy(candidate: Candidate, project: Project, settings: Settings) -> Policy:

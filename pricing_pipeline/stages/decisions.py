@@ -1,4 +1,4 @@
-"""Assets that plan prices, and ask what could go wrong."""
+"""Stages that plan prices, and ask what could go wrong."""
 
 import pandas as pd
 
@@ -6,6 +6,7 @@ from pricing_pipeline.checks.identification import doubts_about
 from pricing_pipeline.contracts.decisions import (
     EXPLORATION_COSTS,
     PLAN_PRODUCTS,
+    PLAN_SPELLS,
     PLAN_STATUS,
     POLICY_REGRETS,
     PRICE_PLAN,
@@ -17,10 +18,10 @@ from pricing_pipeline.contracts.decisions import (
 from pricing_pipeline.contracts.findings import Finding
 from pricing_pipeline.errors import NotIdentifiedError
 from pricing_pipeline.evaluation.simulator import run_policy
-from pricing_pipeline.orchestration.session import Session
-from pricing_pipeline.orchestration.step import Made, table_asset
+from pricing_pipeline.stages.analysis import Analysis
+from pricing_pipeline.stages.stage import Made, stage
 from pricing_pipeline.studies.exploration import exploration_costs, promotion_trap
-from pricing_pipeline.studies.plan import plan_by_series, plan_status, plan_table, reason_to_withhold
+from pricing_pipeline.studies.plan import plan_by_series, plan_spells, plan_status, plan_table, reason_to_withhold
 from pricing_pipeline.studies.rule_costs import rule_costs
 from pricing_pipeline.studies.scenarios import scenarios_of
 from pricing_pipeline.studies.sensitivity import study_sensitivity
@@ -28,7 +29,7 @@ from pricing_pipeline.studies.sensitivity import study_sensitivity
 _CONFLICTS_LISTED = 500
 
 
-@table_asset(
+@stage(
     SENSITIVITY,
     POLICY_REGRETS,
     ROBUSTNESS,
@@ -37,11 +38,11 @@ _CONFLICTS_LISTED = 500
     deps=["policy_values"],
     group="decisions",
 )
-def sensitivity(session: Session) -> Made:
-    lineup, settings = session.lineup, session.settings
+def sensitivity(analysis: Analysis) -> Made:
+    lineup, settings = analysis.lineup, analysis.settings
     shop = lineup.scope.shop.only(lineup.scope.sampled[0])
     scenarios = scenarios_of(
-        session.panel, lineup.fit, shop, settings.model.options, settings.simulator.start == "list"
+        analysis.panel, lineup.fit, shop, settings.model.options, settings.simulator.start == "list"
     )
     tables = study_sensitivity(lineup, list(scenarios))
     tables |= {
@@ -53,19 +54,20 @@ def sensitivity(session: Session) -> Made:
     )
 
 
-@table_asset(
+@stage(
     PRICE_PLAN,
     PLAN_STATUS,
     PLAN_PRODUCTS,
+    PLAN_SPELLS,
     RULE_COSTS,
     deps=["demand_parameters"],
     group="decisions",
     checks={"rules": "The rules leave every product a price."},
 )
-def price_plan(session: Session) -> Made:
-    settings = session.settings.plan
+def price_plan(analysis: Analysis) -> Made:
+    settings = analysis.settings.plan
     try:
-        lineup = session.lineup
+        lineup = analysis.lineup
     except NotIdentifiedError as error:
         return _withheld(str(error))
     scope, evidence = lineup.scope, lineup.fit.model.evidence
@@ -77,9 +79,10 @@ def price_plan(session: Session) -> Made:
     )
     tables = {
         "price_plan": plan_table(scope, lineup.plan, evidence),
+        "plan_spells": plan_spells(scope, lineup.plan, evidence),
         "plan_status": plan_status(lineup.plan),
         "plan_products": by_series,
-        "rule_costs": rule_costs(scope, session.settings.ladder).assign(evidence=evidence),
+        "rule_costs": rule_costs(scope, analysis.settings.ladder).assign(evidence=evidence),
     }
     conflicts = [
         Finding("rules", "warning", message, product_id=product) for product, message in scope.conflicts.items()
