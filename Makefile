@@ -5,7 +5,7 @@ READY := .venv/.ready
 # The test workers already fill the cores.
 test test-all: export OPENBLAS_NUM_THREADS = 1
 
-.PHONY: demo test test-all lint setup pins
+.PHONY: demo test test-all benchmark lint setup pins
 
 demo: $(READY)
 	@$(BIN)/pricing demo
@@ -14,8 +14,11 @@ test: $(READY)
 	$(BIN)/pytest -n 2 -m "not slow"
 
 test-all: $(READY)
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt playwright
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[browser,celery]"
 	$(BIN)/pytest -n 2 $(ARGS)
+
+benchmark: $(READY)
+	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -34,5 +37,5 @@ $(READY): pyproject.toml constraints.txt
 
 # Resolves the newest versions in a scratch environment, and records names and versions only.
 pins:
-	scratch=$$(mktemp -d) && $(PYTHON) -m venv $$scratch && $$scratch/bin/pip install --quiet -e ".[dev,browser]" \
+	scratch=$$(mktemp -d) && $(PYTHON) -m venv $$scratch && $$scratch/bin/pip install --quiet -e ".[dev,browser,celery]" \
 		&& $$scratch/bin/pip list --format=freeze --exclude-editable --exclude pip > constraints.txt && rm -r $$scratch

@@ -1,6 +1,5 @@
 """What a plan fitted from twelve randomised weeks loses against the true optimum, beside the textbook's."""
 
-import timeit
 
 import numpy as np
 
@@ -48,17 +47,6 @@ def summarise(results):
     return by_kind
 
 
-def valuation_times():
-    shop = generate_shop()
-    fit, model, rule = pp.fit_demand(shop.logs, shop.products), textbook.fit(shop.logs, shop.products), pp.Promotions()
-    ours = min(timeit.repeat(lambda: pp.simulate(fit, rule, DAYS), number=1, repeat=50))
-    theirs = min(
-        timeit.repeat(lambda: textbook.value(model, lambda day: 0.85 if day % 35 >= 28 else 1.0), number=1, repeat=5)
-    )
-    return f"Valuing the rule: {1000 * ours:.1f} ms, against {1000 * theirs:.0f} ms: {theirs / ours:.0f}x"
-
-
 if __name__ == "__main__":
     options = arguments(__doc__, 40)
     print(summarise(measure_all(measure, all_shops(options.shops), options.workers)))
-    print(valuation_times())

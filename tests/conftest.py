@@ -6,7 +6,7 @@ import pytest
 from pricing_pipeline.demo.shop import generate_shop
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-for name in ("DAGSTER_HOME", "PRICING_PROJECT", "PRICING_WEBHOOK_URL"):
+for name in ("DAGSTER_HOME", "PRICING_BROKER_URL", "PRICING_PROJECT", "PRICING_WEBHOOK_URL"):
     os.environ.pop(name, None)
 
 

@@ -1,6 +1,7 @@
 """Small projects, and ways to run and read them."""
 
 import json
+import socket
 import sys
 import threading
 import time
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from datetime import date
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import duckdb
 import pandas as pd
@@ -30,6 +32,16 @@ SMALL = Recipe(products=12, history_days=7, experiment_days=35, sessions=2000, m
 
 def small_shop(**changes):
     return generate_shop(1, Recipe(**vars(SMALL) | changes))
+
+
+def departments(names):
+    """A small shop for each, with its key before its ids, and its name in the products' `department`."""
+    logs, products = [], []
+    for seed, (key, name) in enumerate(names.items(), 1):
+        shop = generate_shop(seed, SMALL)
+        logs.append(shop.logs.assign(**shop.logs.filter(like="_id").radd(f"{key}-")))
+        products.append(shop.products.assign(product_id=f"{key}-" + shop.products.product_id, department=name))
+    return SimpleNamespace(logs=pd.concat(logs, ignore_index=True), products=pd.concat(products, ignore_index=True))
 
 
 def write_project(folder, files, settings=None):
@@ -112,6 +124,12 @@ def webhook():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/secret-token", received
         server.shutdown()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def wait_for(condition, seconds=180):

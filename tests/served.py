@@ -4,12 +4,11 @@ import json
 import os
 import re
 import signal
-import socket
 import subprocess
 from contextlib import contextmanager, suppress
 from urllib.request import Request, urlopen
 
-from helpers import PRICING, wait_for
+from helpers import PRICING, free_port, wait_for
 
 
 class Ui:
@@ -68,9 +67,7 @@ class Ui:
 
 @contextmanager
 def served(folder):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     with (folder / "ui.log").open("w") as log:
         process = subprocess.Popen(
             [*PRICING, "ui", folder, "--port", str(port)], stdout=log, stderr=log, start_new_session=True

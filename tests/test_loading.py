@@ -227,7 +227,7 @@ def test_order_lines_are_not_counted_twice_when_files_are_gzipped_or_overlap(tmp
 def test_part_of_a_week_is_loaded_but_not_modelled(tmp_path):
     Loaded(write_project(tmp_path, {"a.csv": days(1, 16)}, '[input]\nroll_up = "orders"\nperiod = "week"'))
     with open_session(Project(tmp_path), None) as session:
-        assert list(session.audit.panel.trusted) == [True, True, False]
+        assert list(session.analysis.audit.panel.trusted) == [True, True, False]
 
 
 def test_archived_rows_under_an_old_mapping_are_pointed_out(tmp_path):

@@ -174,6 +174,17 @@ def test_q_learning_learns_what_a_plain_loop_does():
     np.testing.assert_allclose(*(LADDER[table.argmax(axis=2)].mean(axis=0) for table in (ours, theirs)), atol=0.04)
 
 
+@pytest.mark.parametrize("anchor", ["none", "average", "loss_averse", "lowest"])
+def test_q_learning_without_discount_finds_a_periods_reward_under_every_anchor(anchor):
+    recipe = Recipe(products=3, anchor=anchor, sessions=1e6)
+    market = replace(true_shop(generate_shop(0, recipe), recipe), weekend=0.0, memory=1.0)
+    market = replace(market, traffic=market.traffic[[0] * 7])
+    learnt = train(market, Menu.of(market, LADDER, pp.Rules()), [Training("q", 0.0, 3000, 2)])[0].values
+    prices = LADDER[:, None] * market.list_price
+    expected = market.units(0, prices, 0.99 * market.list_price) * market.earned_per_unit(prices)
+    np.testing.assert_allclose(learnt[:, 2].T, expected, rtol=0.1)
+
+
 def test_policies_that_learn_are_sampled_on_common_random_numbers(fit):
     class Nervous:
         learns = True

@@ -59,6 +59,16 @@ def q_learning_loop(folder):
     return lambda: [textbook.q_learning(model, each.discount, each.episodes, each.periods) for each in TEXTBOOK]
 
 
+def valuation(folder):
+    fit = pp.fit_demand(*_frames(folder))
+    return lambda: pp.simulate(fit, pp.Promotions())
+
+
+def valuation_loop(folder):
+    model = textbook.fit(*_frames(folder))
+    return lambda: textbook.value(model, lambda day: 0.85 if day % 35 >= 28 else 1.0)
+
+
 def _frames(folder):
     return [pd.read_parquet(f"{folder}/{name}.parquet") for name in ("logs", "products")]
 

@@ -1,4 +1,4 @@
-"""Run the pipeline in this process, as a Dagster run that the UI then shows."""
+"""Run the pipeline from the command line, as a Dagster run that the UI then shows."""
 
 from datetime import date
 
@@ -72,9 +72,8 @@ def _on_workers(session: Session, job: str, instance: dg.DagsterInstance, tags: 
     workers = require_workers(session.project, session.settings.operations)
     session.progress.finished("celery", counted(workers, "worker"))
     session.progress.started(f"{job}, on the workers")
-    rebuilt = dg.build_reconstructable_job(
-        job_of.__module__, job_of.__name__, (str(session.project.folder.resolve()), job)
-    )
+    arguments = {"folder": str(session.project.folder.resolve()), "name": job}
+    rebuilt = dg.build_reconstructable_job(job_of.__module__, job_of.__name__, reconstructable_kwargs=arguments)
     with session.released():
         return dg.execute_job(rebuilt, instance, _QUIET, tags)
 

@@ -102,7 +102,10 @@ class _Rewards:
         centres = (np.arange(int(high * self.scale) + 2) + 0.5) / self.scale
         self.band, self.first_point = band_of(centres, np.ones(1)), max(int(low * self.scale) - 1, 0)
         self.points = len(centres) - self.first_point
-        price, reference = menu.multipliers * shop.list_price, centres[self.first_point :, None, None] * shop.list_price
+        # Both in full, because without an anchor the units would not take the references' shape.
+        price, reference = np.broadcast_arrays(
+            menu.multipliers * shop.list_price, centres[self.first_point :, None, None] * shop.list_price
+        )
         units, per_unit = [shop.units(day, price, reference) for day in range(7)], shop.earned_per_unit(price)
         self.mean = [(each * per_unit).T.ravel() for each in units]
         self.spread = [(np.sqrt(each) * per_unit).T.ravel() for each in units]

@@ -28,7 +28,9 @@ QUERIES = {name: f"FROM {name}" for name in _TABLES.split()} | {
 OVERVIEW_QUERIES = {
     **{name: QUERIES[name] for name in _OVERVIEW_TABLES.split()},
     "segments": "FROM segments ORDER BY gain DESC NULLS LAST, segment",
-    "plan_value": "SELECT DISTINCT measure, days FROM policy_values SEMI JOIN (FROM segments WHERE planned) USING (segment)",
+    "plan_value": """
+        SELECT DISTINCT measure, days FROM policy_values SEMI JOIN (FROM segments WHERE planned) USING (segment)
+    """,
 }
 
 
@@ -56,7 +58,7 @@ class Results:
 
     @property
     def proposal(self) -> pd.DataFrame:
-        """The experiment to run, if any. One set of settings serves every segment, so it is the most demanding one's."""
+        """The experiment to run, if any. One set of settings serves every segment, so it is the longest of theirs."""
         return self.experiment_design.query("chosen").nlargest(1, ["weeks", "products"])
 
     @property

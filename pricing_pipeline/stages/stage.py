@@ -34,7 +34,7 @@ class Stage:
     checks: Mapping[str, str]
 
     def run(self, analysis: Analysis, other_findings: Iterable[Finding] = ()) -> tuple[Figures, pd.DataFrame]:
-        """Replaces its tables and its findings in one transaction. Where the logs cannot give them, they are emptied."""
+        """Replaces its tables and its findings in one transaction. Those that the logs cannot give are emptied."""
         try:
             made = self.compute(analysis)
         except NotIdentifiedError as error:
