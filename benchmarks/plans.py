@@ -1,6 +1,5 @@
 """What a plan fitted from twelve randomised weeks loses against the true optimum, beside the textbook's."""
 
-
 import numpy as np
 
 import pricing_pipeline as pp

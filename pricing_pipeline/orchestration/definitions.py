@@ -17,6 +17,7 @@ from pricing_pipeline.orchestration.automation import (
     failure_hook,
     file_sensor,
 )
+from pricing_pipeline.orchestration.event_log import keeping_engines
 from pricing_pipeline.orchestration.gate_asset import gate_asset
 from pricing_pipeline.orchestration.input_assets import log_assets, products
 from pricing_pipeline.orchestration.intake import read_changed_files
@@ -59,7 +60,10 @@ def build_definitions(project: Project, settings: Settings, session: Session | N
     @dg.resource(description="The project's lock, settings and database, held for as long as the process has steps.")
     def own_session(context: dg.InitResourceContext) -> Iterator[Session]:
         log = context.log or dg.get_dagster_logger()
-        with open_session(project, lambda: log.info("Waiting for another run.")) as session:
+        with (
+            open_session(project, lambda: log.info("Waiting for another run.")) as session,
+            keeping_engines(context.instance),
+        ):
             yield session
 
     is_segmented, partitions = bool(settings.model.segment_by), Partitions.last_noted(project)

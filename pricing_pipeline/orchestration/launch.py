@@ -10,6 +10,7 @@ from pricing_pipeline.orchestration.assignment_asset import DRAW_TAG
 from pricing_pipeline.orchestration.automation import LAUNCHER_TAG, REFRESH_JOB
 from pricing_pipeline.orchestration.cluster import require_workers
 from pricing_pipeline.orchestration.definitions import ASSIGN_JOB, MODELS_JOB, STUDY_JOB, build_definitions, job_of
+from pricing_pipeline.orchestration.event_log import keeping_engines
 from pricing_pipeline.orchestration.instance import dagster_home
 from pricing_pipeline.orchestration.partitions import Partitions
 from pricing_pipeline.orchestration.session import Session
@@ -51,7 +52,7 @@ def _launch(session: Session, job: str, tags: dict[str, str]) -> None:
     origin = {LAUNCHER_TAG: str(project.folder.resolve())[-200:]}
     launch = _on_workers if session.settings.operations.executor == "celery" else _in_process
     try:
-        with dg.DagsterInstance.from_config(str(dagster_home(project))) as instance:
+        with dg.DagsterInstance.from_config(str(dagster_home(project))) as instance, keeping_engines(instance):
             _close_killed_runs(instance, origin)
             outcome = launch(session, job, instance, tags | origin)
     except DatabaseError as error:
