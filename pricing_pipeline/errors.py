@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+OUT_OF_MEMORY = "Out of memory. To model the shop in smaller parts, set segment_by under [model], and run again."
+
 
 class PricingError(Exception):
     """Shown to the user as it is, with no traceback."""

@@ -199,7 +199,7 @@ def test_an_open_number_follows_its_table(tmp_path):
         ("a.csv", HEADER + "2024-01-01,a,€5,1\n2024-01-02,a,$5,1", "line 3: .*another currency"),
         ("a.csv", "", "a.csv is empty"),
         ("a.csv", bytes(range(256)), "encoding"),
-        ("a.csv.gz", gzip.compress(HEADER.encode())[:-9], "not a whole gzip file"),
+        ("a.csv.gz", gzip.compress(HEADER.encode(), mtime=0)[:-9], "not a whole gzip file"),
         ("a.parquet", "PAR1", "not a whole Parquet file"),
         ("a.xlsx", "text", "cannot be opened as a workbook"),
         ("a.jsonl", "[1, 2]", "line 1: not a JSON object"),

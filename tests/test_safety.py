@@ -1,5 +1,6 @@
 """Bad input, kills, full disks and other users never cost the last good results."""
 
+import os
 import resource
 import shutil
 import signal
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from helpers import PRICING, pricing, query, run_ok, scalar, small_shop, webhook, write_project
 
+from pricing_pipeline.orchestration.last_run import summary_if_unchanged
 from pricing_pipeline.project import Project
 from pricing_pipeline.warehouse.access import locked
 
@@ -168,3 +170,21 @@ def test_a_full_disk_fails_plainly_and_needs_no_repair(project, limit):
     assert results(project) == before
     run_ok(project)
     assert rows(project) == ROWS
+
+
+def test_a_run_with_nothing_new_opens_no_database_and_misses_no_change(project):
+    printed = run_ok(project)
+    code = "import sys, pricing_pipeline.cli as c; c.main(standalone_mode=False); assert 'pandas' not in sys.modules"
+    again = subprocess.run([PRICING[0], "-c", code, "run", project], capture_output=True, text=True, check=True)
+    assert "up to date" in again.stdout
+    assert again.stdout.splitlines()[-1] == printed.splitlines()[-1]
+
+    shop = Project(project)
+    for path in (shop.settings, shop.raw / "logs.csv", shop.report, shop.snapshot, shop.store):
+        before = path.stat()
+        assert summary_if_unchanged(shop)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + 1000))
+        assert not summary_if_unchanged(shop), path
+        run_ok(project)
+    add_last_day(project)
+    assert not summary_if_unchanged(shop)

@@ -17,6 +17,7 @@ PARTS = {
     "runs": catalogues.runs,
     "interfaces": interfaces.interfaces,
     "steps": interfaces.steps,
+    "loading": catalogues.loading,
     "segments": catalogues.segments,
 }
 

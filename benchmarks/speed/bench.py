@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 
 from benchmarks.speed import environments, inputs, measure
+from pricing_pipeline.orchestration.instance import dagster_home
+from pricing_pipeline.project import FOLDER_VARIABLE, Project
 
 
 @dataclass
@@ -31,6 +33,17 @@ class Bench:
     def frames(self, **recipe):
         folder = self.scratch / "-".join(f"{name}{value}" for name, value in recipe.items())
         return folder if folder.exists() else inputs.frames(folder, self.seed, **recipe)
+
+    def project(self, name, *layout, **recipe):
+        """With a year of logs."""
+        folder = self.scratch / name
+        return folder if folder.exists() else inputs.project(folder, self.seed, *layout, **recipe, **inputs.YEAR)
+
+    def dagster(self, folder, *words, **options):
+        Project(folder).private.mkdir(exist_ok=True)
+        options |= {FOLDER_VARIABLE: str(folder), "DAGSTER_HOME": str(dagster_home(Project(folder)))}
+        location = ["-m", "pricing_pipeline.orchestration.workspace"]
+        return measure.command(self.programs / "dagster", *words, *location, **options)
 
     def pricing(self, *words, **options):
         return measure.command(self.programs / "pricing", *words, **options)

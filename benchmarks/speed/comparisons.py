@@ -30,7 +30,7 @@ def peers(bench):
     if bench.old_python:
         log = inputs.bandit_log(bench.scratch / "log.npz", bench.seed, 1_000_000)
         theirs = call("peers.obp", log, python=environments.open_bandit_pipeline(bench.work, bench.old_python))
-        yield _row(work, call("ours.importance", log), "obp", theirs, 20)
+        yield _row(work, call("any_log.importance", log), "obp", theirs, 20)
     else:
         yield work, "needs --old-python", "", "", "", ""
 

@@ -7,6 +7,7 @@ from benchmarks import textbook
 from pricing_pipeline.demo.shop import Recipe, generate_shop
 
 YEAR = {"history_days": 280, "experiment_days": 84}
+FIRST, LAST, NEXT = "2025-01-06", "2026-01-04", "2026-01-05"  # of a year's logs, and the day after
 ORANGE_JUICE = {
     "week_start": "date",
     "store": "store_id",

@@ -6,13 +6,13 @@ import dagster as dg
 import pandas as pd
 
 from benchmarks.speed import inputs, measure, ours
+from benchmarks.speed.inputs import FIRST, LAST, NEXT
 from pricing_pipeline.orchestration.assignment_asset import DRAW_TAG
 from pricing_pipeline.orchestration.instance import dagster_home
-from pricing_pipeline.project import FOLDER_VARIABLE, Project
+from pricing_pipeline.project import Project
 
 SIZES = (60, 2500)
 HEADINGS = [f"{products:,} products" for products in SIZES]
-FIRST, LAST, NEXT = "2025-01-06", "2026-01-04", "2026-01-05"  # of a year's logs, and the day after
 
 
 def interfaces(bench):
@@ -21,7 +21,7 @@ def interfaces(bench):
     for name in ours.FEATURES:
         yield "Python", f"`{name}`", *(measure.call("ours.feature", name, shop) for shop in shops)
     for interface, timings in (("command", _commands), ("Dagster", _jobs)):
-        columns = [timings(bench, _project(bench, interface, products)) for products in SIZES]
+        columns = [timings(bench, bench.project(f"{interface}{products}", products=products)) for products in SIZES]
         for cells in zip(*columns, strict=True):
             yield interface, cells[0][0], *(measured for _, measured in cells)
 
@@ -31,7 +31,7 @@ def steps(bench):
     yield "step", *HEADINGS
     columns = []
     for products in SIZES:
-        folder = _project(bench, "command", products)
+        folder = bench.project(f"command{products}", products=products)
         if not Project(folder).report.exists():
             bench.pricing("run", folder)
         with dg.DagsterInstance.from_config(str(dagster_home(Project(folder)))) as instance:
@@ -45,7 +45,7 @@ def _commands(bench, folder):
     yield "`run`, the first", bench.pricing("run", folder)
     yield "`assign`", bench.pricing("assign", folder, "--date", NEXT)
     yield "`run`, to backfill a week", bench.pricing("run", folder, "--from", "2025-03-03", "--to", "2025-03-09")
-    last_day = pd.read_csv(folder / "raw/logs.csv").query("date == @LAST")
+    last_day = pd.read_csv(folder / "raw/logs.csv").query(f"date == '{LAST}'")
     last_day.assign(date=NEXT).filter(regex="^(?!assignment)").to_csv(folder / "raw/new.csv", index=False)
     yield "`run`, with a new day", bench.pricing("run", folder)
     yield "`bandits`", bench.pricing("bandits", folder)
@@ -53,13 +53,5 @@ def _commands(bench, folder):
 
 def _jobs(bench, folder):
     year = {"dagster/asset_partition_range_start": FIRST, "dagster/asset_partition_range_end": LAST}
-    Project(folder).private.mkdir()
-    environment = {FOLDER_VARIABLE: str(folder), "DAGSTER_HOME": str(dagster_home(Project(folder)))}
-    execute = [bench.programs / "dagster", "job", "execute", "-m", "pricing_pipeline.orchestration.workspace"]
     for job, tags in (("refresh", year), ("models", {}), ("assign", {DRAW_TAG: NEXT}), ("bandits", {})):
-        yield f"`{job}`", measure.command(*execute, "-j", job, "--tags", json.dumps(tags), **environment)
-
-
-def _project(bench, name, products):
-    folder = bench.scratch / f"{name}{products}"
-    return folder if folder.exists() else inputs.project(folder, bench.seed, products=products, **inputs.YEAR)
+        yield f"`{job}`", bench.dagster(folder, "job", "execute", "-j", job, "--tags", json.dumps(tags))

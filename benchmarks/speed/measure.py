@@ -29,7 +29,6 @@ class Measured:
     peak_mib: float  # of the whole process
     added_mib: float | None = None  # by a call, beyond its imports and its input
     answer: float | None = None  # to check that two tools did the same work
-    output: str = ""
 
     def __str__(self):
         time = f"{self.seconds * 1000:.3g} ms" if self.seconds < 0.9995 else f"{self.seconds:.1f} s"
@@ -40,17 +39,17 @@ class Measured:
 def call(function, *arguments, python=sys.executable):
     """`function` is `module.name`, within this package."""
     module, name = function.split(".")
-    return _run([python, "-m", f"{__package__}.child", f"{__package__}.{module}", name, *arguments], {})
+    return _run([python, "-m", f"{__package__}.child", f"{__package__}.{module}", name, *arguments], ROOT, {})
 
 
 def command(*words, cap_bytes=0, **environment):
-    return _run([sys.executable, "-c", _STARTER, cap_bytes, *words], environment)
+    """Run away from the checkout, which Dagster would import in place of the installed package."""
+    return _run([sys.executable, "-c", _STARTER, cap_bytes, *words], Path(words[0]).parent, environment)
 
 
-def _run(words, environment):
+def _run(words, folder, environment):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DAGSTER_", "PRICING_"))}
-    done = subprocess.run(list(map(str, words)), cwd=ROOT, env=inherited | QUIET | environment, capture_output=True)
+    done = subprocess.run(list(map(str, words)), cwd=folder, env=inherited | QUIET | environment, capture_output=True)
     if done.returncode:
         raise SystemExit(f"{words[-4:]} failed:\n{done.stdout.decode()[-2000:]}{done.stderr.decode()[-3000:]}")
-    output, _, figures = done.stdout.decode().rstrip().rpartition("\n")
-    return Measured(**json.loads(figures), output=output)
+    return Measured(**json.loads(done.stdout.splitlines()[-1]))

@@ -41,14 +41,6 @@ def poisson(path):
     return lambda: _slope(pp.fit_demand(logs, None, controls=["deal", "feat"], **options))
 
 
-def importance(path):
-    log = np.load(path)
-    reward, logged = log["reward"], log["logged"]
-    target = np.take_along_axis(log["target"], log["action"][:, None], axis=1)[:, 0]
-    estimate_value = pp.estimate_value
-    return lambda: float(estimate_value(reward, logged, target).estimate[1])
-
-
 def q_learning(folder):
     shop = pp.fit_demand(*_frames(folder), pooled=True, anchor="average", memory=textbook.MEMORY).shop
     return lambda: train(shop, Menu.of(shop, np.array(STANDARD_LADDER), pp.Rules()))

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pricing_pipeline.errors import PricingError, explain_os_error, printable
+from pricing_pipeline.errors import OUT_OF_MEMORY, PricingError, explain_os_error, printable
 from pricing_pipeline.project import DEFAULT_FOLDER, Project
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -23,6 +23,8 @@ class _PlainErrors(click.Group):
             return super().invoke(ctx)
         except PricingError as error:
             raise click.ClickException(printable(str(error))) from None
+        except MemoryError:
+            raise click.ClickException(OUT_OF_MEMORY) from None
         except BrokenPipeError:
             raise
         except OSError as error:

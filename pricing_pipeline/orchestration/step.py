@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from pricing_pipeline.errors import PricingError, counted, explain_os_error
+from pricing_pipeline.errors import OUT_OF_MEMORY, PricingError, counted, explain_os_error
 from pricing_pipeline.orchestration.metadata import PREVIEW_ROWS, table_value
 from pricing_pipeline.orchestration.session import Session
 from pricing_pipeline.stages.stage import Figures
@@ -18,6 +18,8 @@ def plain_failures() -> Iterator[None]:
         yield
     except PricingError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
+    except MemoryError:
+        raise dg.Failure(OUT_OF_MEMORY) from None
     except OSError as error:
         raise dg.Failure(explain_os_error(error)) from None
 

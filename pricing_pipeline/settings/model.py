@@ -99,7 +99,7 @@ class OperationSettings(Section):
     run_at: Annotated[str, Field(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")] = "06:00"
     timezone: str = "UTC"
     webhook_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
-    database_memory_gib: Annotated[float, Field(ge=0.25, le=10_000)] = 2
+    database_memory_gib: Annotated[float, Field(ge=0.25, le=10_000)] | None = None
     executor: Literal["in_process", "celery"] = "in_process"
     lost_worker_minutes: Annotated[float, Field(gt=0, le=10_000)] = 10
 

@@ -15,7 +15,7 @@ from pricing_pipeline.warehouse.roll_up import roll_up
 from pricing_pipeline.warehouse.staging import CURRENT, control_column
 from pricing_pipeline.warehouse.store import Store, column_list, quoted
 
-_ROWS_VALIDATED_AT_ONCE = 2_000_000
+_ROWS_VALIDATED_AT_ONCE = 500_000
 
 
 def load_products(store: Store) -> None:

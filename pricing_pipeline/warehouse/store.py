@@ -1,5 +1,6 @@
 """A database in which every write is one transaction, and every insert goes by column name."""
 
+import resource
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,7 +22,7 @@ _SQL_TYPES = {
     "datetime64[ns]": "DATE",
 }
 _NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_THREADS_PER_GIB = 4
+_USUAL_GIB, _THREADS_PER_GIB = 2, 4
 _STORAGE_FAULTS = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 
 
@@ -62,12 +63,10 @@ class Store:
         return self._connection.sql(sql).to_arrow_reader()
 
     def insert(self, table: str, rows: pd.DataFrame | pyarrow.RecordBatchReader) -> None:
-        is_frame = isinstance(rows, pd.DataFrame)
-        self._connection.register(
-            "incoming", pyarrow.Table.from_pandas(rows, preserve_index=False) if is_frame else rows
-        )
-        self.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
-        self._connection.unregister("incoming")
+        # DuckDB finds this variable by name. Registered instead, the rows would be kept until the commit.
+        incoming = pyarrow.Table.from_pandas(rows, preserve_index=False) if isinstance(rows, pd.DataFrame) else rows  # noqa: F841
+        with _storage_faults(self.path):
+            self._connection.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
 
     def replace(self, schema: pa.DataFrameSchema, frame: pd.DataFrame | None = None) -> None:
         """Make the table anew from its contract, with these rows or with none."""
@@ -77,10 +76,17 @@ class Store:
             if frame is not None and len(frame):
                 self.insert(str(schema.name), conform(frame, schema))
 
-    def limit_memory(self, gib: float) -> None:
+    def limit_memory(self, gib: float | None) -> None:
         """Beyond it, DuckDB works on disk. Each of its threads needs some of its own."""
+        gib = gib or min(_USUAL_GIB, self._bytes_allowed() / 2**30 / 4)
         threads = max(min(self.value("SELECT current_setting('threads')"), int(gib * _THREADS_PER_GIB)), 1)
         self.execute(f"SET memory_limit = '{gib:f}GiB'; SET threads = {threads}")
+
+    def _bytes_allowed(self) -> int:
+        """DuckDB's own default follows the machine or container, but not the process's limits."""
+        caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
+        default = self.value("SELECT parse_formatted_bytes(current_setting('memory_limit'))")
+        return int(min([default, *(cap for cap in caps if cap != resource.RLIM_INFINITY)]))
 
     def recall(self, key: str) -> str | None:
         return self.value("SELECT value FROM staging.state WHERE key = ?", key)
