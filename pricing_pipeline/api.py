@@ -22,7 +22,8 @@ from pricing_pipeline.errors import InputError, NotIdentifiedError, PricingError
 from pricing_pipeline.evaluation.off_policy import estimate_policies
 from pricing_pipeline.evaluation.rewards import Reward
 from pricing_pipeline.evaluation.simulator import LONGEST_HORIZON_DAYS, run_policy
-from pricing_pipeline.experiments.assignment import assign_prices, panel_for_drawing
+from pricing_pipeline.experiments.assignment import assign_prices
+from pricing_pipeline.experiments.learning import panel_for_drawing
 from pricing_pipeline.experiments.options import DrawOptions
 from pricing_pipeline.market.equation import Anchor
 from pricing_pipeline.market.ladder import STANDARD_LADDER

@@ -1,4 +1,4 @@
-"""Array types, sums over groups of rows, and the width of an interval."""
+"""Array types, and the small operations on arrays and frames that the models share."""
 
 from collections.abc import Iterable
 
@@ -74,6 +74,11 @@ def ratio(numerator: Floats, denominator: Floats) -> Floats:
     """The quotient, and zero where the denominator is."""
     shape = np.broadcast_shapes(numerator.shape, denominator.shape)
     return np.divide(numerator, denominator, out=np.zeros(shape), where=denominator != 0)
+
+
+def stacked(tables: dict[str, pd.DataFrame], column: str) -> pd.DataFrame:
+    """One table, with each part's name in its first column."""
+    return pd.concat(tables, names=[column]).reset_index(column).reset_index(drop=True)
 
 
 def t_quantile(degrees_of_freedom: float) -> float:

@@ -23,6 +23,13 @@ class RunFailedError(PricingError):
     """A step failed, and its hook has told the webhook."""
 
 
+def refuse_first(faults: dict[str, bool]) -> None:
+    """From each message to whether it applies."""
+    for message, applies in faults.items():
+        if applies:
+            raise InputError(f"{message}.")
+
+
 def nearest(word: str, options: Iterable[str]) -> str | None:
     by_lower_case = {option.lower(): option for option in options}
     return next((by_lower_case[match] for match in get_close_matches(word.lower(), by_lower_case, 1, 0.5)), None)

@@ -45,7 +45,7 @@ def _commands(bench, folder):
     yield "`run`, the first", bench.pricing("run", folder)
     yield "`assign`", bench.pricing("assign", folder, "--date", NEXT)
     yield "`run`, to backfill a week", bench.pricing("run", folder, "--from", "2025-03-03", "--to", "2025-03-09")
-    last_day = pd.read_csv(folder / "raw/logs.csv").query(f"date == '{LAST}'")
+    last_day = pd.read_csv(folder / "raw/logs.csv", dtype="str").query(f"date == '{LAST}'")
     last_day.assign(date=NEXT).filter(regex="^(?!assignment)").to_csv(folder / "raw/new.csv", index=False)
     yield "`run`, with a new day", bench.pricing("run", folder)
     yield "`bandits`", bench.pricing("bandits", folder)

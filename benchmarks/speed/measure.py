@@ -32,7 +32,7 @@ class Measured:
 
     def __str__(self):
         time = f"{self.seconds * 1000:.3g} ms" if self.seconds < 0.9995 else f"{self.seconds:.1f} s"
-        added = "" if self.added_mib is None else f" ({self.added_mib:+,.0f})"
+        added = "" if self.added_mib is None else f" ({self.added_mib:+z,.0f})"
         return f"{time}, {self.peak_mib:,.0f} MiB{added}"
 
 

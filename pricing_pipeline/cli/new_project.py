@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pricing_pipeline.errors import InputError, some_of
 from pricing_pipeline.ingest.files import format_of, list_files
 from pricing_pipeline.ingest.formats import FORMATS
-from pricing_pipeline.ingest.sources import propose_mapping
+from pricing_pipeline.ingest.proposal import propose_mapping
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.load import load_settings
 from pricing_pipeline.settings.template import settings_template

@@ -62,12 +62,16 @@ def clustered_square(scores: Floats, clusters: Ints) -> Floats:
 
 def sandwich(scores: Floats, information: Floats, dispersion: float, clusters: Clusters) -> Floats:
     """`scores` is (terms, rows)."""
-    # Memory has no effect where the gap has none. The ridge makes its variance huge, not undefined.
-    information = information + np.diag(1e-10 * np.diag(information) + 1e-12)
+    information = with_ridge(information)
     meat = clusters.spread(scores, information)
     meat += _positive_part(dispersion * information - meat, information)
     bread = np.linalg.inv(information)
     return bread @ meat @ bread
+
+
+def with_ridge(information: Floats) -> Floats:
+    """Memory has no effect where the gap has none. The ridge makes its variance huge, not undefined."""
+    return information + np.diag(1e-10 * np.diag(information) + 1e-12)
 
 
 def _positive_part(matrix: Floats, scale: Floats) -> Floats:

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from pricing_pipeline.arrays import Floats, Ints, group_count, group_sum
-from pricing_pipeline.demand.covariance import sandwich
+from pricing_pipeline.demand.covariance import sandwich, with_ridge
 from pricing_pipeline.demand.working import Working
 
 VARYING = 2  # the first terms: long_run, and short_run if there is one
@@ -144,7 +144,7 @@ class Slopes:
     @cached_property
     def _top(self) -> tuple[Floats, Floats]:
         gradient, hessian = self._levels[1].lifted()
-        return gradient, hessian[0] + np.diag(1e-10 * np.diag(hessian[0]) + 1e-12)
+        return gradient, with_ridge(hessian[0])
 
     @cached_property
     def _centre(self) -> Floats:

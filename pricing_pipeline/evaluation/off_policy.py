@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Floats, Ints
+from pricing_pipeline.arrays import Floats, Ints, stacked
 from pricing_pipeline.demand.form import STATIC, Form
 from pricing_pipeline.demand.result import DemandFit
 from pricing_pipeline.errors import counted, some_of
@@ -31,8 +31,7 @@ def estimate_policies(
 ) -> pd.DataFrame:
     """`in_sample` names the policies that were learned from these same logs."""
     log = _Log(panel, fit, rows_with_reward(panel, reward), reward)
-    tables = {policy.name: log.estimate(policy) for policy in policies}
-    table = pd.concat(tables, names=["policy"]).reset_index("policy").reset_index(drop=True)
+    table = stacked({policy.name: log.estimate(policy) for policy in policies}, "policy")
     anchor = pd.Series(fit.anchor if fit else None, table.index, "str").where(table["estimator"].isin(ESTIMATORS[2:]))
     return table.assign(reward=reward, anchor=anchor, in_sample=table["policy"].isin(in_sample))
 

@@ -12,7 +12,8 @@ import pandas as pd
 
 from pricing_pipeline.arrays import Floats
 from pricing_pipeline.demand.options import ModelOptions
-from pricing_pipeline.experiments.assignment import distinct_rungs, evidence_for, learn, probabilities
+from pricing_pipeline.experiments.assignment import distinct_rungs, probabilities
+from pricing_pipeline.experiments.learning import evidence_for, learn
 from pricing_pipeline.experiments.options import DrawOptions, Strategy
 from pricing_pipeline.experiments.planning import simulated_panel
 from pricing_pipeline.market.shop import Shop

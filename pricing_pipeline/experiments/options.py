@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.errors import refuse_first
 from pricing_pipeline.market.ladder import STANDARD_LADDER
 
 Strategy = Literal["split", "epsilon_greedy", "ucb1", "beta_thompson", "model_thompson"]
@@ -47,5 +47,4 @@ class DrawOptions:
             ),
             "reward_delay_days and seed must not be negative": min(self.reward_delay_days, self.seed) < 0,
         }
-        if fault := next((fault for fault, applies in faults.items() if applies), None):
-            raise InputError(f"{fault}.")
+        refuse_first(faults)

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -27,14 +28,7 @@ _SETTLE_SECONDS = 1.0
 
 
 def daily_schedule(partitions: Partitions, settings: OperationSettings) -> dg.ScheduleDefinition:
-    hour, minute = map(int, settings.run_at.split(":"))
-
-    @dg.schedule(
-        job_name=REFRESH_JOB,
-        cron_schedule=f"{minute} {hour} * * *",
-        execution_timezone=settings.timezone,
-        default_status=dg.DefaultScheduleStatus("RUNNING" if settings.automate else "STOPPED"),
-    )
+    @_every_day(settings, is_on=settings.automate)
     def daily_refresh(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
         """Loads yesterday and anything else that changed, and brings the results up to date."""
         yesterday = context.scheduled_execution_time.date() - timedelta(1)
@@ -44,14 +38,7 @@ def daily_schedule(partitions: Partitions, settings: OperationSettings) -> dg.Sc
 
 
 def draw_schedule(project: Project, partitions: Partitions, settings: Settings) -> dg.ScheduleDefinition:
-    hour, minute = map(int, settings.operations.run_at.split(":"))
-
-    @dg.schedule(
-        job_name=REFRESH_JOB,
-        cron_schedule=f"{minute} {hour} * * *",
-        execution_timezone=settings.operations.timezone,
-        default_status=dg.DefaultScheduleStatus("RUNNING" if settings.experiment.automate else "STOPPED"),
-    )
+    @_every_day(settings.operations, is_on=settings.experiment.automate)
     def draw_prices(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Draws the hold that starts tomorrow, if no decision covers that day."""
         today, weeks = context.scheduled_execution_time.date(), load_settings(project.settings).experiment.weeks
@@ -111,6 +98,16 @@ def crash_sensor(project: Project) -> dg.SensorDefinition:
             alert_failed_run(project, context.dagster_run.run_id, context.failure_event.message or "", context.log)
 
     return crashed_runs
+
+
+def _every_day(settings: OperationSettings, *, is_on: bool) -> Callable[..., dg.ScheduleDefinition]:
+    hour, minute = map(int, settings.run_at.split(":"))
+    return dg.schedule(
+        job_name=REFRESH_JOB,
+        cron_schedule=f"{minute} {hour} * * *",
+        execution_timezone=settings.timezone,
+        default_status=dg.DefaultScheduleStatus("RUNNING" if is_on else "STOPPED"),
+    )
 
 
 def _state_of(project: Project) -> str:

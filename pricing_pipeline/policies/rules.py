@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.arrays import Bools, Floats, Ints
-from pricing_pipeline.errors import InputError, did_you_mean
+from pricing_pipeline.errors import InputError, did_you_mean, refuse_first
 from pricing_pipeline.market.ladder import shelf_price, within_limits
 from pricing_pipeline.market.shop import Shop
 from pricing_pipeline.policies.preset import Constant
@@ -35,8 +35,7 @@ class Rules:
             "price_endings must be from 0 to 0.99": not all(0 <= ending <= 0.99 for ending in self.price_endings),
             "exclude must be a list of product ids": isinstance(self.exclude, str),
         }
-        if fault := next((fault for fault, applies in faults.items() if applies), None):
-            raise InputError(f"{fault}.")
+        refuse_first(faults)
         object.__setattr__(self, "exclude", tuple(map(str, self.exclude)))
 
     def require_known(self, product_ids: pd.Series) -> None:

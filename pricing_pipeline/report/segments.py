@@ -4,7 +4,7 @@ import pandas as pd
 
 from pricing_pipeline.errors import counted, some_of
 from pricing_pipeline.report.results import Results
-from pricing_pipeline.report.verdict import Tone, Verdict
+from pricing_pipeline.report.verdict import TRY_ON_HALF, Tone, Verdict
 
 _GRAVEST_FIRST: tuple[Tone, ...] = ("caution", "plan", "flat", "none")
 
@@ -46,7 +46,7 @@ def overall_verdict(results: Results) -> Verdict:
     if by_tone["caution"]:
         steps.append(f"Read the cautions for {some_of(by_tone['caution'], 3)} before you act.")
     if to_change:
-        steps.append("Try the plan on a random half of the products before using it everywhere.")
+        steps.append(TRY_ON_HALF)
     if to_keep:
         steps.append(f"For {some_of(to_keep, 3)}, see each segment's own next step.")
     return Verdict(tone, headline, None, _gain(results), _evidence(segments), " ".join(steps))

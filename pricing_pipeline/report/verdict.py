@@ -7,6 +7,7 @@ from pricing_pipeline.errors import counted
 from pricing_pipeline.report.results import Results
 
 Tone = Literal["plan", "flat", "caution", "none"]
+TRY_ON_HALF = "Try the plan on a random half of the products before using it everywhere."
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def _evidence(results: Results) -> str:
 
 
 def _confirmation(results: Results) -> str:
-    step = "Try the plan on a random half of the products before using it everywhere."
+    step = TRY_ON_HALF
     at_edge, planned = int(results.plan_products["edge"].notna().sum()), len(results.plan_products)
     if 2 * at_edge > planned:
         step += f" {at_edge:,} of {planned:,} prices are at the edge of the ladder, so test a step further."

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Floats
+from pricing_pipeline.arrays import Floats, stacked
 from pricing_pipeline.demand.effects import Effects
 from pricing_pipeline.demand.evidence import sample_of
 from pricing_pipeline.demand.fit import parameter_table
@@ -28,7 +28,7 @@ def compare_fits(panel: Panel, fit: DemandFit, options: ModelOptions) -> pd.Data
         with suppress(NotIdentifiedError):
             tables["history"] = _history(panel, Form(fit.anchor, fit.model.memory), options)
     tables["experiment" if fit.model.evidence == "randomised" else "history"] = fit.summary()
-    return pd.concat(tables, names=["fit"]).reset_index("fit").reset_index(drop=True)
+    return stacked(tables, "fit")
 
 
 def _naive(panel: Panel) -> pd.DataFrame:

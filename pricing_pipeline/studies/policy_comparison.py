@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.arrays import Floats
+from pricing_pipeline.arrays import Floats, stacked
 from pricing_pipeline.evaluation.simulator import Run, run_policy
 from pricing_pipeline.evaluation.uncertainty import draw_shops, earned_by_draw
 from pricing_pipeline.policies.q_learning import BAND_EDGES, QTable
@@ -54,7 +54,7 @@ def compare_policies(lineup: Lineup) -> dict[str, pd.DataFrame]:
             float(optimum.left_behind(shop, run.paths[:, 0]).sum()) if covers_all else np.nan,
         )
 
-    by_period_table = _stacked(paths)
+    by_period_table = stacked(paths, "policy")
     values = by_period_table.groupby("policy", sort=False)[list(_TOTALS)].sum(min_count=1)
     earned, error = values[shop.measure], pd.DataFrame(errors)
     gain = earned - earned["rule"]
@@ -74,7 +74,7 @@ def compare_policies(lineup: Lineup) -> dict[str, pd.DataFrame]:
     tables = {
         "policy_values": values.reset_index(),
         "policy_paths": by_period_table,
-        "policy_products": _stacked(products),
+        "policy_products": stacked(products, "policy"),
         "q_learning_prices": _what_q_charges(lineup.q_tables, sample.shop.ids),
     }
     return {name: table.assign(evidence=lineup.fit.model.evidence) for name, table in tables.items()}
@@ -93,12 +93,5 @@ def _what_q_charges(tables: list[QTable], ids: pd.DataFrame) -> pd.DataFrame:
     bands = ids.iloc[np.tile(np.arange(count), len(edges) - 1)].assign(
         reference_from=edges[:-1].repeat(count), reference_to=edges[1:].repeat(count)
     )
-    return (
-        _stacked({table.name: bands.assign(multiplier=table.multipliers.ravel()) for table in tables})
-        if tables
-        else pd.DataFrame()
-    )
-
-
-def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(tables, names=["policy"]).reset_index("policy").reset_index(drop=True)
+    charged = {table.name: bands.assign(multiplier=table.multipliers.ravel()) for table in tables}
+    return stacked(charged, "policy") if tables else pd.DataFrame()
