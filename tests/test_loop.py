@@ -61,6 +61,7 @@ def test_from_history_to_a_plan(tmp_path):
     assert scalar(tmp_path, "SELECT count(*) FROM findings WHERE severity != 'info'") == 0
 
 
+@pytest.mark.slow
 def test_decisions_are_written_once_never_lost_and_joined_to_later_sales(tmp_path):
     shop, day = small_shop(experiment_days=0), pd.Timestamp("2025-01-13")
     write_project(

@@ -103,6 +103,7 @@ def test_results_trace_to_files_settings_and_code_and_old_ones_stay(project):
     )
 
 
+@pytest.mark.slow
 def test_backfills_are_idempotent_and_reach_before_the_first_date(project):
     earlier = SHOP.logs.head(24).assign(date=lambda logs: logs.date - pd.Timedelta(days=2))
     write_project(project, {"earlier.csv": earlier})
@@ -130,6 +131,7 @@ def test_a_newer_format_is_refused_untouched(project):
     assert "format version 99" in result.output
 
 
+@pytest.mark.slow
 def test_two_runs_take_turns_while_an_analyst_reads(project):
     add_last_day(project)
     with duckdb.connect(project / "warehouse.duckdb", read_only=True) as analyst:
@@ -143,6 +145,7 @@ def test_two_runs_take_turns_while_an_analyst_reads(project):
     assert rows(project) == ROWS
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_needs_no_repair(project):
     add_last_day(project)
     for step in ("raw_logs", "checked_logs", "report"):
@@ -155,6 +158,7 @@ def test_a_kill_at_any_step_needs_no_repair(project):
 
 
 @pytest.mark.parametrize("limit", [10_000, 1_000_000])
+@pytest.mark.slow
 def test_a_full_disk_fails_plainly_and_needs_no_repair(project, limit):
     def cap_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

@@ -69,6 +69,7 @@ def test_only_a_changed_segment_is_modelled_again(project, shop):
     assert len(list((project / ".pricing/segments").iterdir())) == 2
 
 
+@pytest.mark.slow
 def test_a_withdrawn_segment_gets_no_plan_and_no_prices(project, shop):
     old = shop.logs.product_id.str.startswith("b-")
     run_ok(write_project(project, {"logs.csv": shop.logs.assign(date=shop.logs.date - pd.to_timedelta(35 * old, "D"))}))
@@ -88,6 +89,7 @@ def test_segments_draw_their_prices_independently(project):
     assert (drawn.query("product_id == 'b-P002'").multiplier == 1).all()
 
 
+@pytest.mark.slow
 def test_segments_can_be_switched_off_and_keep_their_history(project):
     run_ok(write_project(project, {}, ""))
     assert "segment" not in query(project, "FROM price_plan")
@@ -96,6 +98,7 @@ def test_segments_can_be_switched_off_and_keep_their_history(project):
     assert not [*(project / "segments").iterdir(), *(project / ".pricing/segments").iterdir()]
 
 
+@pytest.mark.slow
 def test_regions_come_from_the_logs_and_a_blank_is_a_segment_too(tmp_path, shop):
     logs = shop.logs.assign(store_id=shop.logs.product_id.str[0], product_id=shop.logs.product_id.str[2:])
     logs["region"] = logs.store_id.map({"a": "north"})
