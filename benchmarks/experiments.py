@@ -9,11 +9,11 @@ import pricing_pipeline as pp
 from benchmarks.shops import arguments, measure_all, shops
 from benchmarks.truth import true_shop
 from pricing_pipeline.api import _panel
+from pricing_pipeline.core.experiments.bandit_study import SETTINGS, WEEKS, bandit_regrets
+from pricing_pipeline.core.experiments.design import Goal, design_experiment
+from pricing_pipeline.core.experiments.options import DrawOptions
+from pricing_pipeline.core.experiments.planning import noise_of, planning_shop
 from pricing_pipeline.demo.shop import LADDER, Recipe, generate_shop
-from pricing_pipeline.experiments.bandit_study import SETTINGS, WEEKS, bandit_regrets
-from pricing_pipeline.experiments.design import Goal, design_experiment
-from pricing_pipeline.experiments.options import DrawOptions
-from pricing_pipeline.experiments.planning import noise_of, planning_shop
 
 ENDS_DOUBLED = (2 / 9, *[1 / 9] * 5, 2 / 9)
 

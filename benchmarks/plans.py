@@ -6,9 +6,9 @@ import pricing_pipeline as pp
 from benchmarks import textbook
 from benchmarks.shops import KIND, arguments, measure_all, shops
 from benchmarks.truth import future_margin, true_shop
+from pricing_pipeline.core.policies.optimal import solve
+from pricing_pipeline.core.policies.rules import Menu, Rules
 from pricing_pipeline.demo.shop import LADDER, generate_shop
-from pricing_pipeline.policies.optimal import solve
-from pricing_pipeline.policies.rules import Menu, Rules
 
 DAYS = 180
 

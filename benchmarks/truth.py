@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
+from pricing_pipeline.core.market.calendar import Calendar
+from pricing_pipeline.core.market.shop import Shop
 from pricing_pipeline.demo.shop import references_of
-from pricing_pipeline.market.calendar import Calendar
-from pricing_pipeline.market.shop import Shop
 
 
 def table_of(shop, column):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         optimal_plan,
         simulate,
     )
-    from pricing_pipeline.evaluation.any_log import estimate_value
+    from pricing_pipeline.core.evaluation.any_log import estimate_value
 
 __all__ = [
     "ByCategory",
@@ -50,7 +50,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `pricing --help` does not wait for pandas.
     if name in __all__:
-        module = "evaluation.any_log" if name == "estimate_value" else "api"
+        module = "core.evaluation.any_log" if name == "estimate_value" else "api"
         return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -7,35 +7,42 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.checks.audit import audit
-from pricing_pipeline.checks.identification import doubts_about
-from pricing_pipeline.contracts.columns import day as day_column
-from pricing_pipeline.contracts.columns import table
-from pricing_pipeline.contracts.experiments import ASSIGNMENTS
-from pricing_pipeline.contracts.findings import findings_table
-from pricing_pipeline.contracts.inputs import PRODUCTS, logs_schema
-from pricing_pipeline.contracts.validation import conform, conform_input, empty
-from pricing_pipeline.demand.fit import fit_panel
-from pricing_pipeline.demand.options import ModelOptions
-from pricing_pipeline.demand.result import DemandFit
-from pricing_pipeline.errors import InputError, NotIdentifiedError, PricingError, did_you_mean
-from pricing_pipeline.evaluation.off_policy import estimate_policies
-from pricing_pipeline.evaluation.rewards import Reward
-from pricing_pipeline.evaluation.simulator import LONGEST_HORIZON_DAYS, run_policy
-from pricing_pipeline.experiments.assignment import assign_prices
-from pricing_pipeline.experiments.learning import panel_for_drawing
-from pricing_pipeline.experiments.options import DrawOptions
-from pricing_pipeline.market.equation import Anchor
-from pricing_pipeline.market.ladder import STANDARD_LADDER
-from pricing_pipeline.market.panel import Panel, build_panel
-from pricing_pipeline.market.shop import Measure
-from pricing_pipeline.policies.adapters import Custom
-from pricing_pipeline.policies.preset import ByCategory, Constant, PriceList, Promotions, RandomMix, require_known_names
-from pricing_pipeline.policies.protocol import Choice, Policy, State
-from pricing_pipeline.policies.rules import Rules, obeying
-from pricing_pipeline.studies.lineup import BY_NAME
-from pricing_pipeline.studies.plan import choose_plan, plan_table, reason_to_withhold
-from pricing_pipeline.studies.scope import PlanOptions, Scope, scope_of
+from pricing_pipeline.core.checks.audit import audit
+from pricing_pipeline.core.checks.identification import doubts_about
+from pricing_pipeline.core.contracts.columns import day as day_column
+from pricing_pipeline.core.contracts.columns import table
+from pricing_pipeline.core.contracts.experiments import ASSIGNMENTS
+from pricing_pipeline.core.contracts.findings import findings_table
+from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.validation import conform, conform_input, empty
+from pricing_pipeline.core.demand.fit import fit_panel
+from pricing_pipeline.core.demand.options import ModelOptions
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.errors import InputError, NotIdentifiedError, PricingError, did_you_mean
+from pricing_pipeline.core.evaluation.off_policy import estimate_policies
+from pricing_pipeline.core.evaluation.rewards import Reward
+from pricing_pipeline.core.evaluation.simulator import LONGEST_HORIZON_DAYS, run_policy
+from pricing_pipeline.core.experiments.assignment import assign_prices
+from pricing_pipeline.core.experiments.learning import panel_for_drawing
+from pricing_pipeline.core.experiments.options import DrawOptions
+from pricing_pipeline.core.market.equation import Anchor
+from pricing_pipeline.core.market.ladder import STANDARD_LADDER
+from pricing_pipeline.core.market.panel import Panel, build_panel
+from pricing_pipeline.core.market.shop import Measure
+from pricing_pipeline.core.policies.adapters import Custom
+from pricing_pipeline.core.policies.preset import (
+    ByCategory,
+    Constant,
+    PriceList,
+    Promotions,
+    RandomMix,
+    require_known_names,
+)
+from pricing_pipeline.core.policies.protocol import Choice, Policy, State
+from pricing_pipeline.core.policies.rules import Rules, obeying
+from pricing_pipeline.core.studies.lineup import BY_NAME
+from pricing_pipeline.core.studies.plan import choose_plan, plan_table, reason_to_withhold
+from pricing_pipeline.core.studies.scope import PlanOptions, Scope, scope_of
 
 __all__ = ["ByCategory", "Choice", "Constant", "InputError", "PriceList", "PricingError", "Promotions", "RandomMix"]
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from helpers import Loaded, write_project
 
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.orchestration.intake import read_changed_files
 from pricing_pipeline.orchestration.session import open_session
 from pricing_pipeline.project import Project

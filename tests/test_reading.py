@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from helpers import Loaded, write_project
 
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest import decoding, files, formats
 from pricing_pipeline.ingest.sources import read_sources
 from pricing_pipeline.settings.model import Settings

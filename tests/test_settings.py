@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.settings.load import load_settings
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.settings.template import settings_template

@@ -5,9 +5,9 @@ import pandas as pd
 
 import pricing_pipeline as pp
 from benchmarks import textbook
-from pricing_pipeline.market.ladder import STANDARD_LADDER
-from pricing_pipeline.policies.q_learning import TEXTBOOK, train
-from pricing_pipeline.policies.rules import Menu
+from pricing_pipeline.core.market.ladder import STANDARD_LADDER
+from pricing_pipeline.core.policies.q_learning import TEXTBOOK, train
+from pricing_pipeline.core.policies.rules import Menu
 
 FEATURES = {
     "fit_demand": lambda logs, products, fit: pp.fit_demand(logs, products),

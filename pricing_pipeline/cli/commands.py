@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pricing_pipeline.errors import OUT_OF_MEMORY, PricingError, explain_os_error, printable
+from pricing_pipeline.core.errors import OUT_OF_MEMORY, PricingError, explain_os_error, printable
 from pricing_pipeline.project import DEFAULT_FOLDER, Project
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)

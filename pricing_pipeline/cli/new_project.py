@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pricing_pipeline.errors import InputError, some_of
+from pricing_pipeline.core.errors import InputError, some_of
 from pricing_pipeline.ingest.files import format_of, list_files
 from pricing_pipeline.ingest.formats import FORMATS
 from pricing_pipeline.ingest.proposal import propose_mapping

@@ -5,7 +5,7 @@ from typing import Self
 from rich.console import Console
 from rich.text import Text
 
-from pricing_pipeline.errors import printable
+from pricing_pipeline.core.errors import printable
 from pricing_pipeline.orchestration.progress import Progress, Summary
 from pricing_pipeline.project import Project
 

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.demo.shop import generate_shop
-from pricing_pipeline.errors import InputError
 from pricing_pipeline.project import Project, replacing
 from pricing_pipeline.settings.template import settings_template
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from pricing_pipeline.arrays import Floats
+from pricing_pipeline.core.arrays import Floats
 
 LADDER = np.array([0.85, 0.90, 0.95, 1.00, 1.05, 1.10, 1.15])
 _CATEGORIES = np.array(["garden", "kitchen", "lighting", "textiles"])

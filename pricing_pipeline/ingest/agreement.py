@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pricing_pipeline.errors import InputError, did_you_mean, some_of
+from pricing_pipeline.core.errors import InputError, did_you_mean, some_of
 from pricing_pipeline.ingest.formats import FORMATS
 from pricing_pipeline.settings.model import Settings
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pricing_pipeline.arrays import Bools, Ints
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.arrays import Bools, Ints
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest.grid import Cells
 
 MAX_TEXT_LENGTH = 200

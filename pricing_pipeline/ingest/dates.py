@@ -8,10 +8,10 @@ from datetime import date, timedelta
 import numpy as np
 import pyarrow.compute as pc
 
-from pricing_pipeline.arrays import group_first
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.arrays import group_first
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.market.calendar import Days
 from pricing_pipeline.ingest.cells import Column
-from pricing_pipeline.market.calendar import Days
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}

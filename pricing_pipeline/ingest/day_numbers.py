@@ -5,12 +5,12 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from pricing_pipeline.arrays import Floats, Ints
-from pricing_pipeline.contracts.validation import name_key
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.arrays import Floats, Ints
+from pricing_pipeline.core.contracts.validation import name_key
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.market.calendar import WEEKDAYS, Calendar
 from pricing_pipeline.ingest.cells import Column
 from pricing_pipeline.ingest.grid import Grid
-from pricing_pipeline.market.calendar import WEEKDAYS, Calendar
 from pricing_pipeline.settings.model import InputSettings
 
 

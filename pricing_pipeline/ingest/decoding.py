@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from charset_normalizer import from_bytes
 
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.errors import InputError
 
 BLOCK_SIZE = 8 * 2**20
 LONGEST_LINE = 8 * 2**20

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from pricing_pipeline.arrays import Bools, Ints
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.arrays import Bools, Ints
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest.grid import HEADER_WITHIN_LINES, Cells, Grid, find_header, line_numbers, require_width
 
 _LONGEST_RECORD_BYTES = 16 * 2**20

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from pricing_pipeline.contracts.sources import RawFile
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.contracts.sources import RawFile
+from pricing_pipeline.core.errors import InputError
 
 MAX_FILES = 50_000
 MAX_FILE_BYTES = 128 * 2**30

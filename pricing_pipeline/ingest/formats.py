@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest.decoding import text_blocks
 from pricing_pipeline.ingest.delimited import read_delimited
 from pricing_pipeline.ingest.files import format_of, open_bytes

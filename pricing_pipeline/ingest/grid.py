@@ -9,9 +9,9 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from pricing_pipeline.arrays import Ints
-from pricing_pipeline.contracts.validation import name_key
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.arrays import Ints
+from pricing_pipeline.core.contracts.validation import name_key
+from pricing_pipeline.core.errors import InputError
 
 HEADER_WITHIN_LINES = 100
 MAX_COLUMNS = 2_000

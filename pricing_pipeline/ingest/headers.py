@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from pricing_pipeline.contracts.validation import name_key
-from pricing_pipeline.errors import InputError, nearest, some_of
+from pricing_pipeline.core.contracts.validation import name_key
+from pricing_pipeline.core.errors import InputError, nearest, some_of
 from pricing_pipeline.ingest.grid import Grid
 
 # What exports tend to call each column, the likeliest first. Used to suggest, never to load.

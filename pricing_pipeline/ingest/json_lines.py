@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest.grid import Cells, Grid, line_numbers, require_width
 from pricing_pipeline.ingest.spool import Spool
 

@@ -5,11 +5,11 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandera.pandas as pa
 
-from pricing_pipeline.contracts.columns import text
-from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS, logs_schema, required_columns
-from pricing_pipeline.contracts.sources import Kind
-from pricing_pipeline.contracts.validation import name_key
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.contracts.columns import text
+from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCTS, logs_schema, required_columns
+from pricing_pipeline.core.contracts.sources import Kind
+from pricing_pipeline.core.contracts.validation import name_key
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest.day_numbers import day_numbers
 from pricing_pipeline.ingest.files import format_of
 from pricing_pipeline.ingest.grid import Grid

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from pricing_pipeline.arrays import Bools, Floats
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.arrays import Bools, Floats
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest.cells import Column
 from pricing_pipeline.ingest.grid import Cells
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pandera.pandas as pa
 
-from pricing_pipeline.contracts.inputs import LOGS
-from pricing_pipeline.errors import InputError, some_of
+from pricing_pipeline.core.contracts.inputs import LOGS
+from pricing_pipeline.core.errors import InputError, some_of
 from pricing_pipeline.ingest.files import format_of
 from pricing_pipeline.ingest.formats import FORMATS, open_tables
 from pricing_pipeline.ingest.headers import match_columns, missing_columns

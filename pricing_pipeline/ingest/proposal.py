@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS
+from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCTS
 from pricing_pipeline.ingest.formats import open_tables
 from pricing_pipeline.ingest.grid import Grid
 from pricing_pipeline.ingest.headers import match_columns, propose_columns, unused_columns

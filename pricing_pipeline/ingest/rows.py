@@ -8,11 +8,11 @@ import pandas as pd
 import pyarrow
 import pyarrow.compute as pc
 
-from pricing_pipeline.arrays import Bools
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.arrays import Bools
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.market.calendar import Days
 from pricing_pipeline.ingest.cells import MAX_TEXT_LENGTH, Column, identifiers
 from pricing_pipeline.ingest.survey import TOTAL, Block, Survey
-from pricing_pipeline.market.calendar import Days
 
 EARLIEST_DATE = date(1971, 1, 1)  # the epoch, and anything before it, is a stand-in for no date
 YEARS_AHEAD = 5

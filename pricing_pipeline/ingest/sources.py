@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pricing_pipeline.contracts.sources import Facts, Kind, Source
-from pricing_pipeline.errors import some_of
+from pricing_pipeline.core.contracts.sources import Facts, Kind, Source
+from pricing_pipeline.core.errors import some_of
 from pricing_pipeline.ingest.day_numbers import start_key_of
 from pricing_pipeline.ingest.files import format_of
 from pricing_pipeline.ingest.formats import FORMATS, open_tables

@@ -11,15 +11,15 @@ from typing import Any
 
 import pandera.pandas as pa
 
-from pricing_pipeline.arrays import Ints
-from pricing_pipeline.contracts.validation import dtype_of
+from pricing_pipeline.core.arrays import Ints
+from pricing_pipeline.core.contracts.validation import dtype_of
+from pricing_pipeline.core.market.calendar import Days
 from pricing_pipeline.ingest.cells import Column, went_through_floats
 from pricing_pipeline.ingest.dates import ORDERS, DateTally
 from pricing_pipeline.ingest.day_numbers import DayTally
 from pricing_pipeline.ingest.grid import Grid
 from pricing_pipeline.ingest.numbers import NumberTally, Readings, decimal_marks
 from pricing_pipeline.ingest.spool import Spool
-from pricing_pipeline.market.calendar import Days
 from pricing_pipeline.settings.model import InputSettings
 
 TOTAL = r"^((grand|sub) ?)?(totals?|totale?|sum|summe|gesamt):?$"

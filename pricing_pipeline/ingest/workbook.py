@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest.grid import HEADER_WITHIN_LINES, Cells, Grid, find_header, line_numbers, require_width
 
 MAX_WORKBOOK_BYTES = 2**30  # unpacked

@@ -10,7 +10,7 @@ from urllib.request import Request, urlopen
 
 import pandas as pd
 
-from pricing_pipeline.errors import PricingError
+from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.load import load_settings
 

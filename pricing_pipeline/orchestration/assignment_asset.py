@@ -4,7 +4,7 @@ from datetime import date
 
 import dagster as dg
 
-from pricing_pipeline.contracts.experiments import ASSIGNMENTS
+from pricing_pipeline.core.contracts.experiments import ASSIGNMENTS
 from pricing_pipeline.orchestration.metadata import schema_metadata
 from pricing_pipeline.orchestration.session import Session
 from pricing_pipeline.orchestration.step import result, step

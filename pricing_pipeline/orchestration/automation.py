@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import dagster as dg
 
-from pricing_pipeline.errors import PricingError
+from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.ingest.files import list_files
 from pricing_pipeline.orchestration.alerts import alert_failed_run
 from pricing_pipeline.orchestration.assignment_asset import DRAW_TAG

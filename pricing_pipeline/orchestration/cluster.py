@@ -8,7 +8,7 @@ from typing import Any
 
 import dagster as dg
 
-from pricing_pipeline.errors import PricingError
+from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.orchestration.segment_assets import SEGMENT_QUEUE
 from pricing_pipeline.orchestration.session import require_project
 from pricing_pipeline.project import FOLDER_VARIABLE, Project

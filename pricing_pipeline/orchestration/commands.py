@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import date
 from types import ModuleType
 
-from pricing_pipeline.contracts.decisions import VERDICT
-from pricing_pipeline.errors import PricingError, RunFailedError
+from pricing_pipeline.core.contracts.decisions import VERDICT
+from pricing_pipeline.core.errors import PricingError, RunFailedError
 from pricing_pipeline.orchestration.alerts import alert_failed_run
 from pricing_pipeline.orchestration.intake import read_changed_files
 from pricing_pipeline.orchestration.last_run import remember_run, state_of_files, state_of_inputs

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from pricing_pipeline.errors import PricingError
+from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.orchestration import cluster, segment_assets
 from pricing_pipeline.orchestration.assignment_asset import assignments
 from pricing_pipeline.orchestration.automation import (

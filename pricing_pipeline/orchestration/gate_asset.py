@@ -9,9 +9,9 @@ from contextlib import suppress
 import dagster as dg
 import pandas as pd
 
-from pricing_pipeline.contracts.findings import Finding, findings_table
-from pricing_pipeline.contracts.inputs import LOGS
-from pricing_pipeline.errors import InputError, PricingError
+from pricing_pipeline.core.contracts.findings import Finding, findings_table
+from pricing_pipeline.core.contracts.inputs import LOGS
+from pricing_pipeline.core.errors import InputError, PricingError
 from pricing_pipeline.orchestration.alerts import alert_failed_checks
 from pricing_pipeline.orchestration.check_results import ROWS_SHOWN, check_results, check_specs
 from pricing_pipeline.orchestration.metadata import schema_metadata

@@ -5,8 +5,8 @@ from datetime import date, timedelta
 
 import dagster as dg
 
-from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS
-from pricing_pipeline.errors import counted
+from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCTS
+from pricing_pipeline.core.errors import counted
 from pricing_pipeline.orchestration.intake import read_changed_files
 from pricing_pipeline.orchestration.metadata import PREVIEW_ROWS, schema_metadata, table_value
 from pricing_pipeline.orchestration.partitions import CATCH_UP_TAG, Partitions

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
 
-from pricing_pipeline.contracts.sources import RawFile, Source
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.contracts.sources import RawFile, Source
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest.agreement import require_agreement
 from pricing_pipeline.ingest.files import digest_of, list_files
 from pricing_pipeline.ingest.sources import read_sources

@@ -5,7 +5,7 @@ from datetime import date
 import dagster as dg
 from sqlalchemy.exc import DatabaseError
 
-from pricing_pipeline.errors import PricingError, RunFailedError, counted
+from pricing_pipeline.core.errors import PricingError, RunFailedError, counted
 from pricing_pipeline.orchestration.assignment_asset import DRAW_TAG
 from pricing_pipeline.orchestration.automation import LAUNCHER_TAG, REFRESH_JOB
 from pricing_pipeline.orchestration.cluster import require_workers

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import dagster as dg
 
-from pricing_pipeline.contracts.decisions import VERDICT
-from pricing_pipeline.contracts.provenance import RUNS
+from pricing_pipeline.core.contracts.decisions import VERDICT
+from pricing_pipeline.core.contracts.provenance import RUNS
 from pricing_pipeline.orchestration.metadata import schema_metadata
 from pricing_pipeline.orchestration.session import Session
 from pricing_pipeline.orchestration.step import result, step

@@ -8,7 +8,7 @@ from typing import Self
 import dagster as dg
 import numpy as np
 
-from pricing_pipeline.market.calendar import WEEKDAYS, Calendar
+from pricing_pipeline.core.market.calendar import WEEKDAYS, Calendar
 from pricing_pipeline.orchestration.session import Session
 from pricing_pipeline.project import Project, replacing
 from pricing_pipeline.warehouse.staging import staged_dates, waiting_dates

@@ -6,8 +6,8 @@ from typing import Any
 
 import dagster as dg
 
-from pricing_pipeline.contracts.findings import FINDINGS
-from pricing_pipeline.contracts.segments import SEGMENTS
+from pricing_pipeline.core.contracts.findings import FINDINGS
+from pricing_pipeline.core.contracts.segments import SEGMENTS
 from pricing_pipeline.orchestration.alerts import alert_failed_checks
 from pricing_pipeline.orchestration.check_results import ROWS_SHOWN, check_results, check_specs
 from pricing_pipeline.orchestration.metadata import schema_metadata

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 
-from pricing_pipeline.errors import InputError, PricingError
+from pricing_pipeline.core.errors import InputError, PricingError
 from pricing_pipeline.orchestration.progress import Progress
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.load import load_settings

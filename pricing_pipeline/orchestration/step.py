@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from pricing_pipeline.errors import OUT_OF_MEMORY, PricingError, counted, explain_os_error
+from pricing_pipeline.core.errors import OUT_OF_MEMORY, PricingError, counted, explain_os_error
 from pricing_pipeline.orchestration.metadata import PREVIEW_ROWS, table_value
 from pricing_pipeline.orchestration.session import Session
 from pricing_pipeline.stages.stage import Figures

@@ -14,7 +14,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from pricing_pipeline.arrays import Floats
+from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.report.results import Results
 
 # From Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.

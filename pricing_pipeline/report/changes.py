@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from pricing_pipeline.errors import counted, some_of
+from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.report.results import Results
 
 # Each takes the id of that run.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pricing_pipeline.errors import counted
+from pricing_pipeline.core.errors import counted
 from pricing_pipeline.report import evidence_charts, experiment_charts, policy_charts
 from pricing_pipeline.report.results import MOST_PLAN_ROWS, Results, label_of
 from pricing_pipeline.report.verdict import Verdict

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from pricing_pipeline.errors import counted, some_of
+from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.report.results import Results
 from pricing_pipeline.report.verdict import TRY_ON_HALF, Tone, Verdict
 

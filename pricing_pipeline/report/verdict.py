@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pricing_pipeline.errors import counted
+from pricing_pipeline.core.errors import counted
 from pricing_pipeline.report.results import Results
 
 Tone = Literal["plan", "flat", "caution", "none"]

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from pricing_pipeline.experiments.options import DrawOptions, Strategy
+from pricing_pipeline.core.experiments.options import DrawOptions, Strategy
 from pricing_pipeline.settings.section import Multiplier, Section
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from pricing_pipeline.errors import InputError, did_you_mean
+from pricing_pipeline.core.errors import InputError, did_you_mean
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.settings.policies import Candidate, PromotionSettings
 

@@ -8,18 +8,18 @@ from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
-from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS, logs_schema
-from pricing_pipeline.contracts.validation import name_key
-from pricing_pipeline.demand.options import ModelOptions
-from pricing_pipeline.errors import did_you_mean
-from pricing_pipeline.evaluation.simulator import LONGEST_HORIZON_DAYS
-from pricing_pipeline.market.equation import Anchor
-from pricing_pipeline.market.ladder import STANDARD_LADDER
-from pricing_pipeline.market.shop import Measure
+from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.validation import name_key
+from pricing_pipeline.core.demand.options import ModelOptions
+from pricing_pipeline.core.errors import did_you_mean
+from pricing_pipeline.core.evaluation.simulator import LONGEST_HORIZON_DAYS
+from pricing_pipeline.core.market.equation import Anchor
+from pricing_pipeline.core.market.ladder import STANDARD_LADDER
+from pricing_pipeline.core.market.shop import Measure
+from pricing_pipeline.core.studies.scope import PlanOptions
 from pricing_pipeline.settings.experiments import DesignSettings, ExperimentSettings
 from pricing_pipeline.settings.policies import Candidate, RuleSettings, SimulatorSettings
 from pricing_pipeline.settings.section import Multiplier, Section
-from pricing_pipeline.studies.scope import PlanOptions
 
 DAY_COLUMNS = ("day", "day_of_week")
 _SEGMENT_COLUMNS = ("category", "store_id")

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pricing_pipeline.policies.preset import Promotions, RandomMix
-from pricing_pipeline.policies.rules import Rules
+from pricing_pipeline.core.policies.preset import Promotions, RandomMix
+from pricing_pipeline.core.policies.rules import Rules
 from pricing_pipeline.settings.section import Multiplier, Section
 
 OwnPolicy = Literal["rule", "greedy", "fixed", "optimal", "q_learning"]

@@ -8,20 +8,20 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.checks.audit import Audit, audit
-from pricing_pipeline.checks.proxy import pending_rows
-from pricing_pipeline.contracts.demand import FIT_TABLES
-from pricing_pipeline.contracts.gate import HELD_OUT_ROWS
-from pricing_pipeline.demand.baseline import ON_SALE_DAYS
-from pricing_pipeline.demand.result import DemandFit
-from pricing_pipeline.errors import NotIdentifiedError
-from pricing_pipeline.market.panel import Panel, build_panel
-from pricing_pipeline.policies.protocol import Policy
+from pricing_pipeline.core.checks.audit import Audit, audit
+from pricing_pipeline.core.checks.proxy import pending_rows
+from pricing_pipeline.core.contracts.demand import FIT_TABLES
+from pricing_pipeline.core.contracts.gate import HELD_OUT_ROWS
+from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.market.panel import Panel, build_panel
+from pricing_pipeline.core.policies.protocol import Policy
+from pricing_pipeline.core.studies.lineup import Lineup
+from pricing_pipeline.core.studies.scope import scope_of
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.stages.candidates import candidates_of
-from pricing_pipeline.studies.lineup import Lineup
-from pricing_pipeline.studies.scope import scope_of
 from pricing_pipeline.warehouse.store import Store
 
 

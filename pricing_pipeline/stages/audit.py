@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pricing_pipeline.checks.audit import CHECKS
-from pricing_pipeline.contracts.findings import Finding
-from pricing_pipeline.contracts.gate import DAILY_SALES, HELD_OUT_ROWS, PRICE_COVERAGE
-from pricing_pipeline.errors import counted
+from pricing_pipeline.core.checks.audit import CHECKS
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.contracts.gate import DAILY_SALES, HELD_OUT_ROWS, PRICE_COVERAGE
+from pricing_pipeline.core.errors import counted
+from pricing_pipeline.core.studies.overview import daily_sales, price_coverage
 from pricing_pipeline.stages.analysis import Analysis
 from pricing_pipeline.stages.stage import Made, stage
-from pricing_pipeline.studies.overview import daily_sales, price_coverage
 
 
 @stage(HELD_OUT_ROWS, DAILY_SALES, PRICE_COVERAGE, deps=["logs", "products"], group="checks", checks=CHECKS)

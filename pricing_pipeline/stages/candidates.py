@@ -5,12 +5,12 @@ import pkgutil
 import runpy
 from typing import Any
 
-from pricing_pipeline.errors import InputError
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.policies.adapters import Custom
+from pricing_pipeline.core.policies.preset import ByCategory, Constant, PriceList, RandomMix
+from pricing_pipeline.core.policies.protocol import Policy
 from pricing_pipeline.ingest.files import digest_of
 from pricing_pipeline.ingest.price_list import read_price_list
-from pricing_pipeline.policies.adapters import Custom
-from pricing_pipeline.policies.preset import ByCategory, Constant, PriceList, RandomMix
-from pricing_pipeline.policies.protocol import Policy
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.settings.policies import Candidate

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from pricing_pipeline.checks.identification import doubts_about
-from pricing_pipeline.contracts.decisions import (
+from pricing_pipeline.core.checks.identification import doubts_about
+from pricing_pipeline.core.contracts.decisions import (
     EXPLORATION_COSTS,
     PLAN_PRODUCTS,
     PLAN_SPELLS,
@@ -15,16 +15,16 @@ from pricing_pipeline.contracts.decisions import (
     RULE_COSTS,
     SENSITIVITY,
 )
-from pricing_pipeline.contracts.findings import Finding
-from pricing_pipeline.errors import NotIdentifiedError
-from pricing_pipeline.evaluation.simulator import run_policy
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.evaluation.simulator import run_policy
+from pricing_pipeline.core.studies.exploration import exploration_costs, promotion_trap
+from pricing_pipeline.core.studies.plan import plan_by_series, plan_spells, plan_status, plan_table, reason_to_withhold
+from pricing_pipeline.core.studies.rule_costs import rule_costs
+from pricing_pipeline.core.studies.scenarios import scenarios_of
+from pricing_pipeline.core.studies.sensitivity import study_sensitivity
 from pricing_pipeline.stages.analysis import Analysis
 from pricing_pipeline.stages.stage import Made, stage
-from pricing_pipeline.studies.exploration import exploration_costs, promotion_trap
-from pricing_pipeline.studies.plan import plan_by_series, plan_spells, plan_status, plan_table, reason_to_withhold
-from pricing_pipeline.studies.rule_costs import rule_costs
-from pricing_pipeline.studies.scenarios import scenarios_of
-from pricing_pipeline.studies.sensitivity import study_sensitivity
 
 _CONFLICTS_LISTED = 500
 

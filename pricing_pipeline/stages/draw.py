@@ -6,10 +6,10 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.demand.baseline import ON_SALE_DAYS
-from pricing_pipeline.errors import InputError
-from pricing_pipeline.experiments.assignment import assign_prices
-from pricing_pipeline.experiments.learning import panel_for_drawing
+from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.experiments.assignment import assign_prices
+from pricing_pipeline.core.experiments.learning import panel_for_drawing
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.warehouse.decisions import hold_overlapping, record_decision, unlogged_prices

@@ -1,9 +1,9 @@
 """Stages that design the next experiment, and compare ways of drawing its prices."""
 
-from pricing_pipeline.contracts.experiments import BANDIT_STUDY, EXPERIMENT_DESIGN
-from pricing_pipeline.experiments.bandit_study import bandit_regrets
-from pricing_pipeline.experiments.design import Goal, design_experiment
-from pricing_pipeline.experiments.planning import noise_of, planning_shop
+from pricing_pipeline.core.contracts.experiments import BANDIT_STUDY, EXPERIMENT_DESIGN
+from pricing_pipeline.core.experiments.bandit_study import bandit_regrets
+from pricing_pipeline.core.experiments.design import Goal, design_experiment
+from pricing_pipeline.core.experiments.planning import noise_of, planning_shop
 from pricing_pipeline.stages.analysis import Analysis
 from pricing_pipeline.stages.stage import Made, stage
 

@@ -4,27 +4,27 @@ from contextlib import suppress
 
 import numpy as np
 
-from pricing_pipeline.checks.results import check_agreement, check_backtest, check_candidate_support
-from pricing_pipeline.contracts.demand import BACKTEST, CALIBRATION, FIT_COMPARISON, FIT_TABLES
-from pricing_pipeline.contracts.policies import (
+from pricing_pipeline.core.checks.results import check_agreement, check_backtest, check_candidate_support
+from pricing_pipeline.core.contracts.demand import BACKTEST, CALIBRATION, FIT_COMPARISON, FIT_TABLES
+from pricing_pipeline.core.contracts.policies import (
     POLICY_ESTIMATES,
     POLICY_PATHS,
     POLICY_PRODUCTS,
     POLICY_VALUES,
     Q_LEARNING_PRICES,
 )
-from pricing_pipeline.errors import NotIdentifiedError
-from pricing_pipeline.evaluation.off_policy import estimate_policies
-from pricing_pipeline.evaluation.rewards import Reward
-from pricing_pipeline.policies.preset import Constant, require_known_names
-from pricing_pipeline.policies.protocol import Policy
-from pricing_pipeline.policies.rules import EndedRung
+from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.evaluation.off_policy import estimate_policies
+from pricing_pipeline.core.evaluation.rewards import Reward
+from pricing_pipeline.core.policies.preset import Constant, require_known_names
+from pricing_pipeline.core.policies.protocol import Policy
+from pricing_pipeline.core.policies.rules import EndedRung
+from pricing_pipeline.core.studies import backtest as backtesting
+from pricing_pipeline.core.studies.fit_comparison import compare_fits
+from pricing_pipeline.core.studies.lineup import LEARNED
+from pricing_pipeline.core.studies.policy_comparison import beside_the_logs, compare_policies
 from pricing_pipeline.stages.analysis import Analysis
 from pricing_pipeline.stages.stage import Made, stage
-from pricing_pipeline.studies import backtest as backtesting
-from pricing_pipeline.studies.fit_comparison import compare_fits
-from pricing_pipeline.studies.lineup import LEARNED
-from pricing_pipeline.studies.policy_comparison import beside_the_logs, compare_policies
 
 
 @stage(*FIT_TABLES, deps=["checked_logs"], group="demand")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pricing_pipeline.contracts.decisions import VERDICT
-from pricing_pipeline.contracts.spreadsheets import to_csv
+from pricing_pipeline.core.contracts.decisions import VERDICT
+from pricing_pipeline.core.contracts.spreadsheets import to_csv
 from pricing_pipeline.demo.folder import read_answer_key
 from pricing_pipeline.project import Project, replacing
 from pricing_pipeline.report.changes import EARLIER, changes_since

@@ -3,10 +3,10 @@
 from datetime import date
 from functools import partial
 
-from pricing_pipeline.contracts.findings import FINDINGS
-from pricing_pipeline.contracts.segments import SEGMENTS
-from pricing_pipeline.errors import PricingError
-from pricing_pipeline.policies.preset import require_known_names
+from pricing_pipeline.core.contracts.findings import FINDINGS
+from pricing_pipeline.core.contracts.segments import SEGMENTS
+from pricing_pipeline.core.errors import PricingError
+from pricing_pipeline.core.policies.preset import require_known_names
 from pricing_pipeline.project import Project
 from pricing_pipeline.report.page import render_segment
 from pricing_pipeline.report.segments import segment_row

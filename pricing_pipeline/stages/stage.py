@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 import pandera.pandas as pa
 
-from pricing_pipeline.contracts.findings import Finding, findings_table
-from pricing_pipeline.errors import NotIdentifiedError
+from pricing_pipeline.core.contracts.findings import Finding, findings_table
+from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.stages.analysis import Analysis
 from pricing_pipeline.warehouse.store import Store
 

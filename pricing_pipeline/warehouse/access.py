@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from pricing_pipeline.contracts.findings import FINDINGS
-from pricing_pipeline.contracts.gate import REJECTED_ROWS
+from pricing_pipeline.core.contracts.findings import FINDINGS
+from pricing_pipeline.core.contracts.gate import REJECTED_ROWS
 from pricing_pipeline.project import Project, replacing
 from pricing_pipeline.warehouse.layout import create_tables, require_format
 from pricing_pipeline.warehouse.store import Store, connect

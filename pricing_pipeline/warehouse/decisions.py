@@ -6,11 +6,11 @@ from datetime import date
 
 import pandas as pd
 
-from pricing_pipeline.contracts.experiments import ASSIGNMENTS
-from pricing_pipeline.contracts.findings import Finding
-from pricing_pipeline.contracts.spreadsheets import from_csv, to_csv
-from pricing_pipeline.contracts.validation import conform
-from pricing_pipeline.errors import InputError, counted
+from pricing_pipeline.core.contracts.experiments import ASSIGNMENTS
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.contracts.spreadsheets import from_csv, to_csv
+from pricing_pipeline.core.contracts.validation import conform
+from pricing_pipeline.core.errors import InputError, counted
 from pricing_pipeline.project import Project, replacing
 from pricing_pipeline.warehouse.store import Store
 

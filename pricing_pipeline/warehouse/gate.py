@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pricing_pipeline.contracts.findings import Finding
-from pricing_pipeline.errors import counted
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.errors import counted
 from pricing_pipeline.warehouse.staging import CURRENT, waiting_dates
 from pricing_pipeline.warehouse.store import Store
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from pricing_pipeline.contracts.demand import DEMAND_PARAMETERS
-from pricing_pipeline.contracts.experiments import ASSIGNMENTS, BANDIT_STUDY
-from pricing_pipeline.contracts.findings import FINDINGS
-from pricing_pipeline.contracts.gate import REJECTED_ROWS
-from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS
-from pricing_pipeline.contracts.provenance import RUNS
-from pricing_pipeline.errors import PricingError
+from pricing_pipeline.core.contracts.demand import DEMAND_PARAMETERS
+from pricing_pipeline.core.contracts.experiments import ASSIGNMENTS, BANDIT_STUDY
+from pricing_pipeline.core.contracts.findings import FINDINGS
+from pricing_pipeline.core.contracts.gate import REJECTED_ROWS
+from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCTS
+from pricing_pipeline.core.contracts.provenance import RUNS
+from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.warehouse.store import Store, column_definitions
 
 # Raise this, and add a tested migration, when a table below changes. Results are remade by each run.

@@ -5,10 +5,10 @@ from datetime import date, timedelta
 
 import pandera.pandas as pa
 
-from pricing_pipeline.contracts.inputs import LOGS, PRODUCTS, logs_schema
-from pricing_pipeline.contracts.validation import conform
-from pricing_pipeline.errors import InputError
-from pricing_pipeline.market.calendar import WEEKDAYS
+from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.validation import conform
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.market.calendar import WEEKDAYS
 from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.warehouse.decisions import join_decisions
 from pricing_pipeline.warehouse.roll_up import roll_up

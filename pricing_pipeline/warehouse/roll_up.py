@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 import pandera.pandas as pa
 
-from pricing_pipeline.market.calendar import WEEKDAYS
+from pricing_pipeline.core.market.calendar import WEEKDAYS
 from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.warehouse.staging import staged_dates
 from pricing_pipeline.warehouse.store import Store, column_list, quoted

@@ -8,11 +8,11 @@ from pathlib import Path
 import pandas as pd
 import pandera.pandas as pa
 
-from pricing_pipeline.contracts.columns import with_columns
-from pricing_pipeline.contracts.findings import Finding
-from pricing_pipeline.contracts.inputs import PRODUCTS, logs_schema
-from pricing_pipeline.contracts.segments import NO_SEGMENT, SEGMENT, SEGMENT_SERIES, SEGMENTS
-from pricing_pipeline.errors import InputError, counted
+from pricing_pipeline.core.contracts.columns import with_columns
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.segments import NO_SEGMENT, SEGMENT, SEGMENT_SERIES, SEGMENTS
+from pricing_pipeline.core.errors import InputError, counted
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.warehouse.staging import CURRENT, segment_column
 from pricing_pipeline.warehouse.store import Store, column_list, quoted

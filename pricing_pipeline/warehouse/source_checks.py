@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from pricing_pipeline.contracts.findings import Finding
-from pricing_pipeline.contracts.validation import name_key
-from pricing_pipeline.errors import counted, some_of
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.contracts.validation import name_key
+from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.warehouse.roll_up import partial_weeks
 from pricing_pipeline.warehouse.staging import ARCHIVED, CURRENT, current_sources

@@ -12,8 +12,8 @@ from datetime import date
 
 import pandas as pd
 
-from pricing_pipeline.contracts.sources import Facts, RawFile, Source
-from pricing_pipeline.errors import InputError, did_you_mean
+from pricing_pipeline.core.contracts.sources import Facts, RawFile, Source
+from pricing_pipeline.core.errors import InputError, did_you_mean
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.warehouse.store import Store, quoted
 

@@ -11,8 +11,8 @@ import pandas as pd
 import pandera.pandas as pa
 import pyarrow
 
-from pricing_pipeline.contracts.validation import conform, dtype_of
-from pricing_pipeline.errors import PricingError
+from pricing_pipeline.core.contracts.validation import conform, dtype_of
+from pricing_pipeline.core.errors import PricingError
 
 _SQL_TYPES = {
     "str": "VARCHAR",

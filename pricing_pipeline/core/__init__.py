@@ -1,0 +1,1 @@
+"""The pricing maths: frames and arrays in and out, with no files, environment or clock."""

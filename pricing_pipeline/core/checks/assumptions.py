@@ -1,0 +1,62 @@
+"""What had to be assumed because the inputs do not say."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from pricing_pipeline.core.arrays import Bools
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.errors import counted, some_of
+from pricing_pipeline.core.market.panel import Panel
+
+_finding = partial(Finding, "assumptions")
+
+
+def check_assumptions(panel: Panel, fit: DemandFit | None) -> Iterator[Finding]:
+    def named(series: Bools) -> str:
+        noun = "product" if panel.catalogue["store_id"].isna().all() else "series"
+        return f"{counted(int(series.sum()), noun)} ({some_of(panel.catalogue['product_id'][series].unique(), 3)})"
+
+    inferred = panel.catalogue["list_price_inferred"].to_numpy()
+    if inferred.any():
+        yield _finding(
+            "warning" if panel.randomised[inferred[panel.series]].any() else "info",
+            f"There is no list price for {named(inferred)}. The most common non-randomised price stands in, "
+            "or else the median. Supply list_price in products to set it.",
+        )
+    has_store = panel.catalogue["store_id"].notna()
+    if (mixed := ~has_store & has_store.groupby(panel.product_of_series).transform("any")).any():
+        yield _finding(
+            "warning",
+            f"Some rows have no store_id for {named(mixed.to_numpy())} that others sell in stores. They count as one "
+            "more store. Fill in the store, or remove them if they are totals.",
+        )
+    uncosted = np.isnan(panel.unit_cost[panel.last_row])
+    if uncosted.all():
+        yield _finding("info", "There are no costs, so figures are revenue, not margin. Supply unit_cost for margin.")
+    elif uncosted.any():
+        yield _finding("warning", f"Margins leave out {named(uncosted)} with no unit_cost. Supply it in products.")
+    if fit is None:
+        return
+    withdrawn = ~fit.series["on_sale"].to_numpy()
+    if withdrawn.any():
+        # A mistyped date far ahead makes every other series look withdrawn.
+        is_most = panel.units[withdrawn[panel.series]].sum() > panel.units.sum() / 2
+        yield _finding(
+            "warning" if is_most else "info",
+            f"Simulations and plans leave out {named(withdrawn)} with no usable row in the {ON_SALE_DAYS} days "
+            f"up to the logs' last date, {panel.calendar.date_of(panel.period[-1:])[0]}.",
+        )
+    if fit.model.family == "poisson" and (panel.units > panel.sessions).any():
+        yield _finding("info", "Some rows have more units than sessions, so units are modelled as counts (Poisson).")
+    elif stray := int(np.sum(panel.trusted & (panel.units > panel.sessions))):
+        yield _finding(
+            "warning", f"Units exceed sessions on {counted(stray, 'row')}, and are capped there. Correct either column."
+        )
+    unknown = np.isnan(panel.sessions)
+    if unknown.any() and not unknown.all():
+        use = "The fit leaves them out." if fit.model.family == "binomial" else "Units are modelled as counts."
+        yield _finding("info", f"{counted(int(unknown.sum()), 'row')} lack sessions. {use}")

@@ -1,0 +1,56 @@
+"""Every check on the logs, in the order that they depend on each other."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from pricing_pipeline.core.checks.assumptions import check_assumptions
+from pricing_pipeline.core.checks.identification import check_identification
+from pricing_pipeline.core.checks.propensity import check_propensity_calibration
+from pricing_pipeline.core.checks.proxy import check_proxy
+from pricing_pipeline.core.checks.reward_rate import check_reward_rate
+from pricing_pipeline.core.checks.zero_propensity import check_zero_propensity
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.demand.fit import fit_panel
+from pricing_pipeline.core.demand.options import ModelOptions
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.market.panel import Panel
+
+CHECKS = {
+    "zero_propensity": "Every rung of the ladder had a chance of being drawn.",
+    "propensity_calibration": "Prices were drawn as often as the logged probabilities say.",
+    "reward_rate": "No day, arm or product sold so oddly that its feed looks broken.",
+    "identification": "The logs can give the causal effect of price.",
+    "proxy_reward": "Where there is a proxy for pending sales, it tracks the real ones.",
+    "assumptions": "List prices, costs and traffic are there for every product that needs them.",
+}
+
+
+@dataclass(frozen=True)
+class Audit:
+    findings: list[Finding]
+    panel: Panel  # rows in error are no longer trusted
+    fit: DemandFit | None  # judging identification takes a fit, which later steps reuse
+
+
+def audit(panel: Panel, options: ModelOptions, ladder: Sequence[float], accepted: Collection[date] = ()) -> Audit:
+    rungs = np.array(ladder)
+    findings, in_error = check_reward_rate(panel, rungs, accepted)
+    panel = panel.trusting(panel.trusted & ~in_error)
+    fit: DemandFit | None
+    try:
+        fit = fit_panel(panel, options)
+        findings += check_identification(panel, fit, options)
+    except NotIdentifiedError as error:
+        fit = None
+        findings += check_identification(panel, error, options)
+    findings += [
+        *check_zero_propensity(panel, rungs),
+        *check_propensity_calibration(panel, rungs),
+        *check_proxy(panel),
+        *check_assumptions(panel, fit),
+    ]
+    return Audit(findings, panel, fit)

@@ -1,0 +1,99 @@
+"""The tables that a shop supplies."""
+
+import json
+from collections.abc import Sequence
+
+import pandera.pandas as pa
+
+from pricing_pipeline.core.contracts.columns import (
+    NOT_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    PRODUCT,
+    STORE,
+    day,
+    number,
+    text,
+    with_columns,
+)
+from pricing_pipeline.core.errors import InputError
+
+
+def parse_probabilities(text: str) -> dict[float, float]:
+    """The probability of each multiplier; empty unless the text is such a JSON object, summing to 1."""
+    try:
+        chances = {float(multiplier): float(chance) for multiplier, chance in json.loads(text).items()}
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return {}
+    is_sound = all(0 < multiplier < 100 and chance >= 0 for multiplier, chance in chances.items())
+    return chances if is_sound and len(chances) <= 100 and abs(sum(chances.values()) - 1) < 0.011 else {}
+
+
+_IS_A_VECTOR = pa.Check(
+    lambda texts: ~texts.isin([text for text in texts.dropna().unique() if not parse_probabilities(text)]),
+    error='must be like {"0.9": 0.5, "1.1": 0.5}, summing to 1',
+)
+
+LOGS = pa.DataFrameSchema(
+    name="logs",
+    description="One row per period, product and store.",
+    columns={
+        "date": day("The day, or the first day of the week."),
+        "product_id": PRODUCT,
+        "store_id": STORE,
+        "price": number("The price charged per unit.", POSITIVE),
+        "units": number("Units sold.", NOT_NEGATIVE),
+        "sessions": number("Visits that saw the price.", NOT_NEGATIVE, nullable=True),
+        "assignment_prob": number(
+            "The probability with which the price was drawn; below 1 if randomised.",
+            PROBABILITY,
+            nullable=True,
+        ),
+        "assignment_id": text("The draw that set the price.", nullable=True),
+        "assignment_probs": pa.Column(
+            "str", _IS_A_VECTOR, nullable=True, description="The draw's probability for every multiplier, as JSON."
+        ),
+        "unit_cost": number("Cost per unit in that period.", NOT_NEGATIVE, nullable=True),
+        "list_price": number("The list price in that period.", POSITIVE, nullable=True),
+        "proxy_units": number(
+            "An early signal of units, for rows whose sales are pending.", NOT_NEGATIVE, nullable=True
+        ),
+        "reference_price": number("The price that customers expected.", POSITIVE, nullable=True),
+    },
+    unique=["date", "product_id", "store_id"],
+)
+
+PRODUCTS = pa.DataFrameSchema(
+    name="products",
+    description="One row per product.",
+    columns={
+        "product_id": PRODUCT,
+        "list_price": number("The price that multipliers apply to.", POSITIVE, nullable=True),
+        "unit_cost": number("Cost per unit.", NOT_NEGATIVE, nullable=True),
+        "category": text("The group of similar products.", nullable=True),
+        "min_price": number("The lowest price allowed.", NOT_NEGATIVE, nullable=True),
+        "max_price": number("The highest price allowed.", POSITIVE, nullable=True),
+    },
+    unique=["product_id"],
+)
+
+_MODEL_TERMS = ("long_run", "short_run", "loss_extra", "memory", "weekend")
+
+
+def logs_schema(controls: Sequence[str] = ()) -> pa.DataFrameSchema:
+    """The contract of `logs`, with a column for each control."""
+    taken = {*LOGS.columns, *_MODEL_TERMS}
+    for name in controls:
+        if name.lower() in taken:
+            raise InputError(
+                f"'{name}' cannot be a control: a log column, a model term or another control has "
+                "that name. Give it another."
+            )
+        if not name[:1].isalnum():
+            raise InputError(f"A control's name must start with a letter or a digit, unlike '{name}'.")
+        taken.add(name.lower())
+    return with_columns(LOGS, {**LOGS.columns, **{name: number("A control of the demand model.") for name in controls}})
+
+
+def required_columns(schema: pa.DataFrameSchema) -> list[str]:
+    return [name for name, column in schema.columns.items() if not column.nullable]

@@ -1,0 +1,116 @@
+"""What policies would have earned on the randomised rows of a shop's logs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.core.arrays import Floats, Ints, stacked
+from pricing_pipeline.core.demand.form import STATIC, Form
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.errors import counted, some_of
+from pricing_pipeline.core.evaluation.counterfactual import Choices, Opening, choices_of, opening_of
+from pricing_pipeline.core.evaluation.importance import Estimate, Weights, estimates_table, importance_estimates
+from pricing_pipeline.core.evaluation.model_assisted import ModelOnRows
+from pricing_pipeline.core.evaluation.rewards import Reward, products_of, rows_with_reward, unit_worth
+from pricing_pipeline.core.market.draws import draws_of
+from pricing_pipeline.core.market.gaps import ZEROS_ABSENT
+from pricing_pipeline.core.market.ladder import charges
+from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.support import could_draw
+from pricing_pipeline.core.policies.paths import RUNS
+from pricing_pipeline.core.policies.protocol import Policy, learns
+
+ESTIMATORS = ("ips", "snips", "direct", "doubly_robust", "sustained")
+
+
+def estimate_policies(
+    panel: Panel, fit: DemandFit | None, policies: Sequence[Policy], reward: Reward, in_sample: Sequence[str] = ()
+) -> pd.DataFrame:
+    """`in_sample` names the policies that were learned from these same logs."""
+    log = _Log(panel, fit, rows_with_reward(panel, reward), reward)
+    table = stacked({policy.name: log.estimate(policy) for policy in policies}, "policy")
+    anchor = pd.Series(fit.anchor if fit else None, table.index, "str").where(table["estimator"].isin(ESTIMATORS[2:]))
+    return table.assign(reward=reward, anchor=anchor, in_sample=table["policy"].isin(in_sample))
+
+
+@dataclass(frozen=True)
+class _Log:
+    panel: Panel
+    fit: DemandFit | None
+    rows: Ints
+    reward: Reward
+
+    def estimate(self, policy: Policy) -> pd.DataFrame:
+        if not len(self.rows):
+            return self._refusal("No price was randomised: no row has an assignment_prob below 1.")
+        if learns(policy):
+            return self._refusal("The policy learns from its own sales, and the logs have only the logged policy's.")
+        one_step, first_path = self._choices(policy, None), self._choices(policy, 0)
+        is_same = np.array_equal(one_step.multipliers, first_path.multipliers)
+        if reason := self._lack_of_support(one_step) or (not is_same and self._lack_of_support(first_path)):
+            return self._refusal(reason)
+
+        panel, rows = self.panel, self.rows
+        target = np.sum(
+            one_step.probabilities * charges(panel.multiplier[rows], one_step.multipliers, panel.list_price[rows]),
+            axis=0,
+        )
+        weights = Weights.of(panel.probability[rows], target, self._draws)
+        estimates, correction = importance_estimates(self._earned, weights, cautious=True), Estimate("correction")
+        if self._model is None:
+            estimates += [Estimate(name, reason="The logs give no demand model.") for name in ESTIMATORS[2:]]
+        else:
+            paths = [
+                first_path,
+                *(self._choices(policy, seed) for seed in range(1, RUNS if len(one_step.multipliers) > 1 else 1)),
+            ]
+            assisted, correction = self._model.estimates(one_step, paths, weights)
+            estimates += assisted
+        if self.fit and self.fit.model.lacks_zeros:
+            estimates = [replace(each, reason=ZEROS_ABSENT) for each in estimates]
+        table = estimates_table(estimates, weights, float(self._earned.mean()))
+        return table.assign(logs_less_model=correction.value, logs_less_model_reach=correction.reach)
+
+    def _refusal(self, reason: str) -> pd.DataFrame:
+        logged = float(self._earned.mean()) if len(self.rows) else np.nan
+        table = estimates_table([Estimate(name, reason=reason) for name in ESTIMATORS], None, logged)
+        return table.assign(logs_less_model=np.nan, logs_less_model_reach=np.nan)
+
+    def _choices(self, policy: Policy, seed: int | None) -> Choices:
+        return choices_of(self.panel, self._form, self._opening, policy, seed).take(self._positions)
+
+    def _lack_of_support(self, choices: Choices) -> str | None:
+        closed = (choices.probabilities > 0) & ~could_draw(self.panel, self.rows, choices.multipliers)
+        if not closed.any():
+            return None
+        products = products_of(self.panel, self.rows[closed.any(axis=0)])
+        prices = some_of(f"{multiplier:.2f}" for multiplier in np.unique(choices.multipliers[closed].round(2)))
+        named = f"{counted(len(products), 'product')} ({some_of(products)})"
+        return f"The experiment could not draw {prices} of list price for {named}."
+
+    @cached_property
+    def _form(self) -> Form:
+        return Form(self.fit.anchor, self.fit.model.memory) if self.fit else STATIC
+
+    @cached_property
+    def _opening(self) -> Opening:
+        return opening_of(self.panel, self._form)
+
+    @cached_property
+    def _positions(self) -> Ints:
+        return np.searchsorted(np.flatnonzero(self.panel.randomised), self.rows)
+
+    @cached_property
+    def _draws(self) -> Ints:
+        return draws_of(self.panel, self.rows)
+
+    @cached_property
+    def _earned(self) -> Floats:
+        return self.panel.units[self.rows] * unit_worth(self.panel, self.rows, self.panel.price[self.rows], self.reward)
+
+    @cached_property
+    def _model(self) -> ModelOnRows | None:
+        return ModelOnRows(self.panel, self.fit, self.rows, self.reward) if self.fit else None

@@ -1,0 +1,119 @@
+"""Draw one hold period's prices: work out the probabilities, then draw from exactly those."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.core.arrays import Bools, Floats
+from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
+from pricing_pipeline.core.demand.options import ModelOptions
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.experiments import strategies
+from pricing_pipeline.core.experiments.bounds import bounded
+from pricing_pipeline.core.experiments.learning import evidence_for, learn
+from pricing_pipeline.core.experiments.options import DrawOptions, Strategy
+from pricing_pipeline.core.experiments.planning import assumed_fit
+from pricing_pipeline.core.market.ladder import shelf_price
+from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.recorded import probabilities_text
+from pricing_pipeline.core.policies.protocol import Choice
+from pricing_pipeline.core.policies.rules import Menu, Rules
+from pricing_pipeline.core.studies.scope import conflict_of
+
+
+def assign_prices(
+    panel: Panel,
+    date: np.datetime64,
+    options: DrawOptions,
+    model: ModelOptions,
+    rules: Rules,
+    last_price: Floats | None = None,
+    batch: int | None = None,
+) -> pd.DataFrame:
+    """A row per series that takes part. `last_price`, where not NaN, is a decision later than the logs.
+
+    Each `batch` of one decision has its own random numbers and ids.
+    """
+    if rules.min_hold_days > options.hold_days or options.hold_days % panel.calendar.period_days:
+        raise InputError("hold_days must be at least min_hold_days, and whole weeks for weekly logs.")
+    everything = assumed_fit(panel)
+    shop = everything.shop_of(everything.series.index, "margin")
+    shop = shop if last_price is None else replace(shop, price=np.where(np.isnan(last_price), shop.price, last_price))
+    menu = Menu.of(shop, np.array(options.ladder, float), rules)
+    rules.require_known(shop.ids["product_id"])
+    is_on_sale = panel.period[panel.last_row] >= panel.n_periods - panel.calendar.periods_in(ON_SALE_DAYS)
+    takes_part = is_on_sale & taking_part(shop.ids["product_id"], is_on_sale, options.product_count)
+    is_open = distinct_rungs(menu, menu.open_after(shop.price))
+    if (is_stuck := takes_part & ~is_open.any(axis=0)).any():
+        raise InputError(conflict_of(shop, menu, np.array(options.ladder), int(is_stuck.argmax())))
+    is_open[:, ~takes_part] = np.arange(len(is_open))[:, None] == 0
+    if rules.max_step is not None and is_open.sum(axis=0).max() == 1:
+        raise InputError("max_step leaves no series a second rung to draw. Make it at least the gap between rungs.")
+
+    # The date is part of the seed, so that one seed does not repeat its draws week after week.
+    random = np.random.default_rng([options.seed, date.astype(int) + 10**6, *([batch] if batch else [])])
+    prefix = f"{date}-{batch}" if batch else date
+    evidence = evidence_for(panel, options, date)
+    fit = learn(evidence, model) if options.strategy in (None, "model_thompson") else None
+    chances, strategy = probabilities(evidence, fit, menu, is_open, options, random)
+    rung, series = Choice(menu.multipliers, chances).rung(random.random(len(shop.ids))), np.arange(len(shop.ids))
+    ids = shop.ids[["product_id", "store_id"]]
+    return ids.assign(
+        date=date.astype("datetime64[ns]"),
+        until=(date + np.timedelta64(options.hold_days - 1, "D")).astype("datetime64[ns]"),
+        multiplier=menu.at(rung).round(6),
+        price=shelf_price(shop.list_price, menu.at(rung)),
+        assignment_prob=chances[rung, series],
+        assignment_id=[f"{prefix}-{number + 1}" for number in series],
+        assignment_probs=list(map(probabilities_text, menu.multipliers.T.tolist(), chances.T.tolist())),
+        strategy=strategy,
+        seed=options.seed,
+    )[takes_part]
+
+
+def probabilities(
+    panel: Panel, fit: DemandFit | None, menu: Menu, is_open: Bools, options: DrawOptions, random: np.random.Generator
+) -> tuple[Floats, np.ndarray]:
+    """(rungs, series), and the strategy behind each series'. One with no cost, or nothing to go by, gets the split."""
+    unit_margin = menu.multipliers * menu.list_price - panel.unit_cost[panel.last_row]
+    has_cost = ~np.isnan(unit_margin[0])
+    if options.strategy not in (None, "split") and not has_cost.any():
+        raise InputError(
+            f"{options.strategy} needs unit_cost to tell which price earns most. Without costs, use the split."
+        )
+    split = np.array(options.probabilities or np.ones(len(is_open)))[:, None] * is_open
+    strategy: Strategy = options.strategy or "model_thompson"
+    if strategy == "model_thompson" and fit:
+        wanted = strategies.model_thompson(fit, menu.multipliers, is_open, random)
+    elif strategy in ("split", "model_thompson") or not (panel.randomised & panel.trusted).any():
+        wanted, strategy = split, "split"
+    else:
+        arms = strategies.Arms.of(panel, menu.multipliers, np.nan_to_num(unit_margin))
+        if strategy == "epsilon_greedy":
+            wanted = strategies.epsilon_greedy(arms, is_open, options.epsilon)
+        else:
+            wanted = (
+                strategies.ucb1(arms, is_open)
+                if strategy == "ucb1"
+                else strategies.beta_thompson(arms, is_open, random)
+            )
+    chances = bounded(
+        np.where(has_cost, wanted, split), is_open, options.floor, options.ceiling, panel.catalogue["product_id"]
+    )
+    return chances, np.where(has_cost, strategy, "split")
+
+
+def distinct_rungs(menu: Menu, is_open: Bools) -> Bools:
+    """Rungs that come to the same price are one arm."""
+    price = shelf_price(menu.list_price, menu.multipliers)
+    repeats = [((price[:rung] == price[rung]) & is_open[:rung]).any(axis=0) for rung in range(len(price))]
+    return is_open & ~np.array(repeats)
+
+
+def taking_part(product_ids: pd.Series, is_on_sale: Bools, count: int | None) -> Bools:
+    """A fixed pseudo-random choice, which new products barely disturb."""
+    chosen = sorted(set(product_ids[is_on_sale]), key=lambda name: hashlib.sha256(name.encode()).digest())[:count]
+    return np.array(product_ids.isin(chosen))

@@ -1,0 +1,204 @@
+"""Propose the next experiment: its ladder, probabilities, hold, weeks and products.
+
+A design's standard error is that of the demand fit itself, worked out on prices drawn as the
+design would draw them, with memory unknown and the noise that the shop's own logs show.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.core.arrays import Floats, group_codes, t_quantile
+from pricing_pipeline.core.demand.effects import Effects
+from pricing_pipeline.core.demand.form import Form
+from pricing_pipeline.core.demand.outcome import Outcome
+from pricing_pipeline.core.demand.sample import Sample
+from pricing_pipeline.core.demand.shrinkage import Slopes
+from pricing_pipeline.core.demand.working import Working
+from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.experiments.planning import simulated_panel
+from pricing_pipeline.core.market.shop import Shop
+from pricing_pipeline.core.policies.model_based import best_fixed
+from pricing_pipeline.core.policies.protocol import Choice
+from pricing_pipeline.core.policies.rules import Menu, Rules
+
+_HOLD_DAYS = (1, 7, 14, 28)
+_WEEKS = (6, 8, 12, 16, 24, 36, 52)
+_FEWEST_HOLDS, _DRAWS_OF_A_RUNG = 3, 25
+_FEWEST_PRODUCTS = 40  # to stand for a larger catalogue
+_SERIES_DRAWN = 120  # a small catalogue is repeated up to this, so that one lucky draw does not decide
+_SPREADS = np.array([[0.35, 0.35], [0.0, 0.0]])  # how far products' slopes are taken to differ
+
+
+@dataclass(frozen=True)
+class Goal:
+    """With a budget, the most precise design within it. Otherwise the shortest that is precise enough."""
+
+    precision: float = 0.5  # half the width of the long-run slope's 95% interval
+    budget: float | None = None
+
+
+def design_experiment(
+    shop: Shop, basis: str, noise: tuple[float, float], ladder: Sequence[float], rules: Rules, goal: Goal
+) -> pd.DataFrame:
+    """A row for each hold and length, of which one is `chosen`."""
+    rungs, baseline = np.array(ladder, float), np.ones(len(shop.ids))
+    if basis == "fitted":
+        baseline = best_fixed(
+            shop, Menu.of(shop, rungs, replace(rules, max_step=None)), shop.calendar.periods_in(180)
+        ).multipliers[0]
+        rungs = _widened(rungs, baseline)
+    # The ends say most about the slope, and the rungs between keep every price open to evaluation.
+    chances = np.where(np.isin(rungs, rungs[[0, -1]]), 2.0, 1.0)
+    chances = (chances / chances.sum()).round(4)
+    menu = Menu.of(shop, rungs, rules)
+    eligible = np.flatnonzero((menu.allowed.sum(axis=0) > 1) & ~menu.is_excluded)
+    if not len(eligible):
+        raise NotIdentifiedError("The rules leave no product two prices to compare.")
+
+    drawn = eligible[
+        np.linspace(
+            0, len(eligible), max(_SERIES_DRAWN // len(eligible) * len(eligible), _SERIES_DRAWN), endpoint=False
+        ).astype(np.intp)
+    ]
+    trial = _Trial(shop.only(drawn), menu.only(drawn), chances, baseline[drawn], noise, len(eligible) / len(drawn))
+    holds = [days for days in _HOLD_DAYS if days >= max(shop.calendar.period_days, rules.min_hold_days)] or [
+        7 * -(-rules.min_hold_days // 7)
+    ]
+    products = shop.ids["product_id"].iloc[eligible].nunique()
+    table = pd.DataFrame([row for days in holds for row in trial.options(days)]).assign(products=products)
+    table = _with_choice(table, goal, chances.min() * len(eligible) / products)
+    chosen = table[table["chosen"]].iloc[0]
+    settings = _settings_block(rungs, chances, chosen, is_everything=chosen["products"] == products)
+    return table.assign(
+        lowest=rungs[0],
+        highest=rungs[-1],
+        settings=pd.Series(settings, table.index).where(table["chosen"]),
+        slopes=basis,
+        measure=shop.measure,
+    )
+
+
+@dataclass(frozen=True)
+class _Trial:
+    shop: Shop
+    menu: Menu
+    chances: Floats
+    baseline: Floats
+    noise: tuple[float, float]
+    scale: float  # series in the shop for each one here
+
+    def options(self, hold_days: int) -> list[dict[str, float]]:
+        shop, periods_in = self.shop, self.shop.calendar.periods_in
+        hold, count = periods_in(hold_days), len(self.baseline)
+        lengths = sorted(
+            {-(-7 * weeks // hold_days) * hold_days // 7 for weeks in _WEEKS if 7 * weeks >= _FEWEST_HOLDS * hold_days}
+        )
+        periods, choice = (
+            periods_in(7 * lengths[-1]),
+            Choice(self.menu.multipliers, self.chances[:, None] * self.menu.allowed),
+        )
+        luck = np.random.default_rng(0).random((-(-periods // hold), count))
+        prices = np.array([choice.draw(each) for each in luck]).repeat(hold, axis=0)[:periods] * shop.list_price
+        units, steady = shop.units_along(prices), np.broadcast_to(self.baseline * shop.list_price, prices.shape)
+        usual = np.cumsum(np.sum(shop.units_along(steady) * shop.earned_per_unit(steady), axis=1))
+        lost = usual - np.cumsum(np.sum(units * shop.earned_per_unit(prices), axis=1))
+        rows = []
+        for weeks in lengths:
+            end = periods_in(7 * weeks)
+            std_error = self._std_error(prices[:end], units[:end], hold)
+            rows.append(
+                {
+                    "hold_days": hold_days,
+                    "weeks": weeks,
+                    "std_error": std_error,
+                    "precision": t_quantile(weeks - 1) * std_error,
+                    "cost": self.scale * lost[end - 1],
+                    "cost_percent": 100 * lost[end - 1] / usual[end - 1] if usual[end - 1] > 0 else np.nan,
+                }
+            )
+        return rows
+
+    def _std_error(self, prices: Floats, units: Floats, hold: int) -> float:
+        shop = self.shop
+        traffic = shop.traffic[shop.weekdays(len(prices))]
+        panel = simulated_panel(shop, prices, units, traffic, np.full(prices.shape, 0.5), hold)
+        variance = units * (1 - units / np.maximum(traffic, 1e-12)) if shop.family == "binomial" else units
+        sample = Sample(
+            panel,
+            np.arange(prices.size),
+            Outcome(shop.family, units.ravel(), traffic.ravel()),
+            Effects(group_codes(panel.series)),
+        )
+        form = Form(shop.anchor, float(shop.memory))
+        terms = form.price_terms(sample)
+        if shop.anchor != "none":
+            terms["memory"] = form.memory_effect(
+                sample, {name: float(slope.mean()) for name, slope in shop.slopes.items()}
+            )
+        working = Working(sample, np.maximum(variance.ravel(), 1e-12), np.zeros(prices.size), *self.noise)
+        slopes = Slopes.of(working, np.array([*map(working.whiten, terms.values())]), _SPREADS)
+        return float(np.sqrt(slopes.covariance_of_average()[0, 0] / self.scale))
+
+
+def _widened(rungs: Floats, best: Floats) -> Floats:
+    """By a step at an end where a quarter or more of the best prices sit."""
+    if len(rungs) < 2:
+        return rungs
+    below = [2 * rungs[0] - rungs[1]] if np.mean(best <= rungs[0] + 0.01) >= 0.25 and 2 * rungs[0] > rungs[1] else []
+    above = [2 * rungs[-1] - rungs[-2]] if np.mean(best >= rungs[-1] - 0.01) >= 0.25 else []
+    return np.round([*below, *rungs, *above], 6)
+
+
+def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float) -> pd.DataFrame:
+    """Daily holds are shown and never chosen. The chosen row takes no more products than its goal needs.
+
+    `rarest` is how often a product draws the least likely rung in one hold, over all its stores.
+    """
+    options = table[table["hold_days"] > 1].sort_values(["weeks", "precision"])
+    everything, error = table["products"].max(), table["std_error"].copy()
+    unseen = _SPREADS[0, 0] ** 2 / everything  # products left out have slopes of their own
+    # Estimates from the logs need each rung drawn often enough, which favours shorter holds.
+    for_every_rung = np.ceil(_DRAWS_OF_A_RUNG / (rarest * 7 * table["weeks"] / table["hold_days"]))
+    if (for_every_rung[options.index] <= everything).any():
+        options = options[for_every_rung[options.index] <= everything]
+    if goal.budget is None:
+        enough = options[options["precision"] <= goal.precision]
+        chosen = enough.index[0] if len(enough) else options["precision"].idxmin()
+        share = (error[chosen] ** 2 + unseen) / (
+            (error[chosen] * goal.precision / table.loc[chosen, "precision"]) ** 2 + unseen
+        )
+        needed = max(np.ceil(everything * share), for_every_rung[chosen], _FEWEST_PRODUCTS)
+    else:
+        shares = np.minimum(goal.budget / options["cost"].clip(lower=1e-9), 1)
+        chosen = (options["precision"] / np.sqrt(shares)).idxmin()
+        needed = max(np.floor(everything * shares[chosen]), 1)
+    # Leaving out a few products saves too little to be worth it.
+    products = int(everything if needed >= everything * (1 if goal.budget else 0.8) else needed)
+    table.loc[chosen, ["std_error", "precision"]] *= np.sqrt(
+        everything / products + unseen * (everything / products - 1) / error[chosen] ** 2
+    )
+    table.loc[chosen, "cost"] *= products / everything
+    table.loc[chosen, "products"] = products
+    meets = (
+        table["precision"] <= goal.precision * (1 + 1e-9)
+        if goal.budget is None
+        else table["cost"] <= goal.budget * (1 + 1e-9)
+    )
+    return table.assign(chosen=table.index == chosen, meets_goal=meets)
+
+
+def _settings_block(rungs: Floats, chances: Floats, chosen: pd.Series, is_everything: bool) -> str:
+    lines = [
+        "[experiment]",
+        'strategy = "split"',
+        f"ladder = {rungs.tolist()}",
+        f"probabilities = {chances.tolist()}",
+        f"floor = {min(0.02, chances.min())}",
+        f"hold_days = {chosen['hold_days']}",
+        f"weeks = {chosen['weeks']}",
+        *([] if is_everything else [f"product_count = {chosen['products']}"]),
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,50 @@
+"""How prices are drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from pricing_pipeline.core.errors import refuse_first
+from pricing_pipeline.core.market.ladder import STANDARD_LADDER
+
+Strategy = Literal["split", "epsilon_greedy", "ucb1", "beta_thompson", "model_thompson"]
+
+
+@dataclass(frozen=True)
+class DrawOptions:
+    strategy: Strategy | None = None  # None is model_thompson, or a split where there are no costs
+    ladder: Sequence[float] = STANDARD_LADDER
+    probabilities: Sequence[float] | None = None  # of the split; None is even
+    hold_days: int = 7
+    product_count: int | None = None  # how many take part; None is all
+    floor: float = 0.02
+    ceiling: float = 0.8
+    epsilon: float = 0.1
+    discount: float = 1.0  # what a day leaves of a row's weight
+    window_days: int | None = None
+    reward_delay_days: int = 0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        ladder, split = list(self.ladder), self.probabilities
+        faults = {
+            f"strategy must be one of {', '.join(get_args(Strategy))}": self.strategy
+            not in (None, *get_args(Strategy)),
+            "ladder must be up to 100 rising multipliers above 0": not (
+                0 < len(ladder) <= 100 and ladder[0] > 0 and ladder == sorted(set(ladder))
+            ),
+            "probabilities must have one entry above 0 for each rung, and sum to 1": split is not None
+            and (len(split) != len(ladder) or min(split) <= 0 or abs(sum(split) - 1) > 0.011),
+            "hold_days must be from 1 to 91": not 1 <= self.hold_days <= 91,
+            "floor must be at least 0 and at most the ceiling, which is at most 1": not 0
+            <= self.floor
+            <= self.ceiling
+            <= 1,
+            "epsilon must be from 0 to 1": not 0 <= self.epsilon <= 1,
+            "discount must be above 0 and at most 1": not 0 < self.discount <= 1,
+            "product_count and window_days must be 1 or more": any(
+                each is not None and each < 1 for each in (self.product_count, self.window_days)
+            ),
+            "reward_delay_days and seed must not be negative": min(self.reward_delay_days, self.seed) < 0,
+        }
+        refuse_first(faults)

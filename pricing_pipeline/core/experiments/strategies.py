@@ -1,0 +1,109 @@
+"""How much each strategy wants each rung, before floors and ceilings. Arrays are (rungs, series)."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.core.arrays import Bools, Floats, group_codes, group_first, group_sum, ratio
+from pricing_pipeline.core.demand.outcome import CERTAIN
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.demand.sample import sales_of
+from pricing_pipeline.core.evaluation.uncertainty import draw_shops
+from pricing_pipeline.core.market.draws import draws_of
+from pricing_pipeline.core.market.ladder import charges
+from pricing_pipeline.core.market.panel import Panel
+
+_SAMPLES = 400
+_PRIOR_EXPOSURE = 10.0  # sessions, or a tenth as many periods without traffic
+
+
+@dataclass(frozen=True)
+class Arms:
+    """What each series' randomised rows show of each rung, plus a prior from its category."""
+
+    is_binomial: bool
+    units: Floats
+    exposure: Floats
+    draws: Floats
+    unit_margin: Floats
+
+    @classmethod
+    def of(cls, panel: Panel, multipliers: Floats, unit_margin: Floats) -> Self:
+        sales = sales_of(panel, panel.randomised)
+        rows = np.flatnonzero(panel.randomised & panel.trusted & (sales.exposure > 0))
+        series = panel.series[rows]
+        on_arm = charges(panel.multiplier[rows], multipliers[:, series], panel.list_price[rows])
+        opens_draw = np.zeros(len(rows))
+        opens_draw[group_first(group_codes(draws_of(panel, rows), series))] = 1
+        units, exposure, draws = (
+            group_sum(series, on_arm * values, panel.n_series)
+            for values in (
+                sales.units[rows],
+                sales.exposure[rows],
+                opens_draw * (1 if panel.fade is None else panel.fade[rows]),
+            )
+        )
+        category = panel.category_of_product[panel.product_of_series]
+
+        def pooled(values: Floats) -> Floats:
+            return group_sum(category, values)[..., category]
+
+        own = ratio(units.sum(axis=0), exposure.sum(axis=0))
+        usual = np.where(own > 0, own, ratio(pooled(units.sum(axis=0)), pooled(exposure.sum(axis=0))))
+        lift = (pooled(units) + 1) / (pooled(exposure * own) + 1)
+        is_binomial = sales.family == "binomial"
+        prior = np.clip(usual * lift, 0.01, 0.99 if is_binomial else np.inf)
+        strength = _PRIOR_EXPOSURE if (sales.exposure > 1).any() else _PRIOR_EXPOSURE / 10
+        return cls(is_binomial, units + strength * prior, exposure + strength, draws, unit_margin)
+
+    @property
+    def mean_margin(self) -> Floats:
+        return self.units / self.exposure * self.unit_margin
+
+
+def epsilon_greedy(arms: Arms, is_open: Bools, epsilon: float) -> Floats:
+    return (1 - epsilon) * _share_best(arms.mean_margin[None], is_open) + epsilon * is_open / is_open.sum(axis=0)
+
+
+def ucb1(arms: Arms, is_open: Bools) -> Floats:
+    """Margins are scaled to at most 1 within a series, and a draw is one pull."""
+    scaled = ratio(arms.mean_margin, np.abs(arms.mean_margin).max(axis=0))
+    bonus = np.sqrt(2 * np.log(np.maximum(arms.draws.sum(axis=0), 2)) / np.maximum(arms.draws, 1e-12))
+    return _share_best((scaled + bonus)[None], is_open)
+
+
+def beta_thompson(arms: Arms, is_open: Bools, random: np.random.Generator) -> Floats:
+    """Beta posteriors of conversion, or gamma ones of units where there is no traffic, times the unit margin."""
+    shape = (_SAMPLES, *arms.units.shape)
+    if arms.is_binomial:
+        rate = random.beta(arms.units, arms.exposure - arms.units, shape)
+    else:
+        rate = random.gamma(arms.units, 1 / arms.exposure, shape)
+    return _share_best(rate * arms.unit_margin, is_open)
+
+
+def model_thompson(fit: DemandFit, multipliers: Floats, is_open: Bools, random: np.random.Generator) -> Floats:
+    """Each rung is scored by the margin of holding it, once customers expect it."""
+    shop = fit.shop_of(fit.series.index, "margin")
+    # A series with no sales to go by takes the level of its category, or of the shop.
+    known = pd.Series(shop.level).where(np.abs(shop.level) < CERTAIN)
+    level = known.fillna(known.groupby(shop.ids["category"].to_numpy(), dropna=False).transform("median")).fillna(
+        known.median()
+    )
+    shop = replace(shop, level=level.fillna(0).to_numpy(), traffic=np.ones_like(shop.traffic))
+    shops = draw_shops(fit, shop, draws=_SAMPLES, seed=int(random.integers(2**32)))
+    held = [shops.units(0, price, price) * shop.earned_per_unit(price) for price in multipliers * shop.list_price]
+    return _share_best(np.nan_to_num(np.stack(held, axis=1)), is_open)
+
+
+def _share_best(samples: Floats, is_open: Bools) -> Floats:
+    """How often each open rung is best over the samples.
+
+    The rest get a trace, in order of merit, so that what a ceiling takes from the best goes to the next.
+    """
+    samples = np.where(is_open, samples, -np.inf)
+    wins = (samples.argmax(axis=1)[:, None] == np.arange(len(is_open))[:, None]).mean(axis=0)
+    rank = np.argsort(np.argsort(-samples.mean(axis=0), axis=0, kind="stable"), axis=0)
+    return wins + 1e-3 * 0.05 ** rank.astype(float)

@@ -1,0 +1,206 @@
+"""Logs and products as arrays: the form in which every model reads them."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_any, group_codes, group_first, text_codes
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.market.calendar import Calendar
+from pricing_pipeline.core.market.equation import Anchor, next_reference
+from pricing_pipeline.core.market.recorded import Recorded
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Each array has an entry per log row, in order of period and then series. NaN is unknown."""
+
+    calendar: Calendar
+    catalogue: pd.DataFrame  # a row per series: ids, category, price limits, list_price_inferred
+    series: Ints
+    period: Ints
+    price: Floats
+    list_price: Floats
+    unit_cost: Floats
+    units: Floats
+    sessions: Floats
+    proxy: Floats
+    probability: Floats
+    assignment: Ints  # -1 where the log names no draw
+    recorded: Recorded
+    supplied_reference: Floats
+    controls: dict[str, Floats]
+    trusted: Bools  # rows whose sales may be learned from; the others still move the reference
+    fade: Floats | None = None  # what each row still counts for, where old evidence is discounted
+
+    @property
+    def n_series(self) -> int:
+        return len(self.catalogue)
+
+    @property
+    def n_periods(self) -> int:
+        return int(self.period[-1]) + 1
+
+    @property
+    def has_repeated_key(self) -> bool:
+        return bool(((self.series[1:] == self.series[:-1]) & (self.period[1:] == self.period[:-1])).any())
+
+    @cached_property
+    def product_of_series(self) -> Ints:
+        return pd.factorize(self.catalogue["product_id"])[0]
+
+    @cached_property
+    def products(self) -> pd.DataFrame:
+        """The catalogue's first row for each product."""
+        return self.catalogue.drop_duplicates("product_id", ignore_index=True)
+
+    @cached_property
+    def category_of_product(self) -> Ints:
+        return pd.factorize(self.products["category"], use_na_sentinel=False)[0]
+
+    @cached_property
+    def has_supplied_reference(self) -> bool:
+        return not np.isnan(self.supplied_reference).all()
+
+    @cached_property
+    def multiplier(self) -> Floats:
+        return self.price / self.list_price
+
+    @cached_property
+    def randomised(self) -> Bools:
+        return self.probability < 1
+
+    @cached_property
+    def first_row(self) -> Ints:
+        return group_first(self.series)
+
+    @cached_property
+    def last_row(self) -> Ints:
+        """Each series' latest row."""
+        last = np.zeros(self.n_series, np.intp)
+        np.maximum.at(last, self.series, np.arange(len(self.series)))
+        return last
+
+    def periods(self) -> Iterator[tuple[int, slice]]:
+        """Each period that has rows, with those rows."""
+        bounds = np.searchsorted(self.period, np.arange(self.n_periods + 1)).tolist()
+        return ((period, slice(a, b)) for period, (a, b) in enumerate(pairwise(bounds)) if b > a)
+
+    def reference_prices(self, anchor: Anchor, memory: float, prices: Floats | None = None) -> Floats:
+        """The reference that each row's customers held. Through a gap, the last price stays."""
+        if anchor == "none":
+            return self.list_price
+        prices, reference = self.price if prices is None else prices, self.list_price.copy()
+        decay = memory ** np.arange(self.n_periods)
+        for rows, before, elapsed in self._steps:
+            reference[rows] = next_reference(anchor, decay[elapsed], reference[before], prices[before])
+        return reference
+
+    def trusting(self, rows: Bools) -> "Panel":
+        """With only these rows trusted. Nothing that is cached depends on that, so it is kept."""
+        other = copy(self)
+        vars(other)["trusted"] = rows
+        return other
+
+    @cached_property
+    def _steps(self) -> list[tuple[Ints | slice, Ints | slice, Ints | int]]:
+        """Per period: the rows whose series was seen before, those earlier rows, and periods since."""
+        latest = np.full(self.n_series, -1)
+        steps: list[tuple[Ints | slice, Ints | slice, Ints | int]] = []
+        last_period, last_span = 0, slice(0)
+        for period, span in self.periods():
+            rows, before = np.arange(span.start, span.stop), latest[self.series[span]]
+            if np.array_equal(self.series[span], self.series[last_span]):
+                steps.append((span, last_span, period - last_period))
+            else:
+                seen = before >= 0
+                steps.append((rows[seen], before[seen], period - self.period[before[seen]]))
+            latest[self.series[span]], last_period, last_span = rows, period, span
+        return steps
+
+
+def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[str] = ()) -> Panel:
+    """From frames that already meet their contracts."""
+    if logs.empty:
+        raise InputError("The logs have no rows. Supply at least one, with date, product_id, price and units.")
+    day, dates = pd.factorize(logs["date"].to_numpy())
+    calendar = Calendar.of(dates)
+    series, catalogue = _number_series(logs)
+    period = calendar.period_of(dates)[day]
+    key = period * len(catalogue) + series
+    order = slice(None) if (key[1:] > key[:-1]).all() else np.argsort(key, kind="stable")
+    series, period = series[order], period[order]
+    position = pd.Index(products["product_id"]).get_indexer(catalogue["product_id"])
+    listed = {name: values.array.take(position, allow_fill=True) for name, values in products.items()}
+
+    def column(name: str) -> Floats:
+        values = logs[name].to_numpy(float)
+        return np.broadcast_to(np.nan, len(values)) if np.isnan(values).all() else values[order]
+
+    def filled(name: str) -> Floats:
+        return _fill(column(name), series, listed.pop(name).to_numpy(float))
+
+    price, probability = column("price"), column("assignment_prob")
+    list_price, unit_cost = filled("list_price"), filled("unit_cost")
+    unlisted = np.isnan(list_price)
+    catalogue = pd.DataFrame(listed | dict(catalogue) | {"list_price_inferred": group_any(series, unlisted)})
+    if unlisted.any():
+        usual = _usual_prices(series[unlisted], price[unlisted], probability[unlisted] < 1, len(catalogue))
+        list_price = np.where(unlisted, usual[series], list_price)
+    return Panel(
+        calendar=calendar,
+        catalogue=catalogue,
+        series=series,
+        period=period,
+        price=price,
+        list_price=list_price,
+        unit_cost=unit_cost,
+        units=column("units"),
+        sessions=column("sessions"),
+        proxy=column("proxy_units"),
+        probability=probability,
+        assignment=text_codes(logs["assignment_id"], order)[0],
+        recorded=Recorded.of(logs["assignment_probs"], order),
+        supplied_reference=column("reference_price"),
+        controls={name: column(name) for name in controls},
+        trusted=np.ones(len(series), bool),
+    )
+
+
+def _number_series(logs: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:
+    product, products = pd.factorize(logs["product_id"], sort=True)
+    store, stores = pd.factorize(logs["store_id"], sort=True, use_na_sentinel=False)
+    pair = product * len(stores) + store
+    series = group_codes(pair)
+    pairs = pair[group_first(series)]
+    ids = {"product_id": products[pairs // len(stores)], "store_id": stores[pairs % len(stores)]}
+    return series, pd.DataFrame(ids)
+
+
+def _fill(logged: Floats, series: Ints, from_products: Floats) -> Floats:
+    """A blank takes the series' last logged value, else the product's, else the next logged one."""
+    blank = np.isnan(logged)
+    if blank.all():
+        return from_products[series]
+    if not blank.any():
+        return logged
+    by_series = pd.Series(logged).groupby(series)
+    return by_series.ffill().fillna(pd.Series(from_products[series])).fillna(by_series.bfill()).to_numpy()
+
+
+def _usual_prices(series: Ints, price: Floats, randomised: Bools, count: int) -> Floats:
+    """Each series' most common non-randomised price, the higher of a tie; else its median."""
+    rank, prices = pd.factorize(price, sort=True)
+    pairs, rows = np.unique((series * len(prices) + rank)[~randomised], return_counts=True)
+    best = np.full(count, -1)
+    np.maximum.at(best, pairs // len(prices), rows * len(prices) + pairs % len(prices))
+    usual = prices[best % len(prices)]
+    if (only_drawn := (best < 0)[series]).any():
+        medians = pd.Series(price[only_drawn]).groupby(series[only_drawn]).median()
+        usual[medians.index] = medians
+    return usual

@@ -1,0 +1,137 @@
+"""Policies that need no model: their prices, or their chances, are settled in advance."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.core.arrays import Floats
+from pricing_pipeline.core.errors import InputError, did_you_mean, some_of
+from pricing_pipeline.core.policies.protocol import Choice, State
+
+
+class Preset:
+    """Reads nothing of the state that its own prices change, which spares the simulator tracking it."""
+
+
+@dataclass(frozen=True)
+class Constant(Preset):
+    """Every product at one multiple of its list price."""
+
+    multiplier: float
+
+    def __post_init__(self) -> None:
+        _require_positive([self.multiplier])
+
+    @property
+    def name(self) -> str:
+        return f"constant_{np.format_float_positional(round(float(self.multiplier), 6), min_digits=2)}"
+
+    def choose(self, state: State) -> Choice:
+        return Choice.certain(self.multiplier)
+
+
+@dataclass(frozen=True)
+class ByCategory(Preset):
+    """A multiplier for each category named. Other products stay at list."""
+
+    multipliers: Mapping[str, float]
+    name: str = "by_category"
+
+    def __post_init__(self) -> None:
+        _require_positive(self.multipliers.values())
+
+    def choose(self, state: State) -> Choice:
+        return Choice.certain(np.nan_to_num(_look_up(self.multipliers, "category", state), nan=1.0))
+
+
+@dataclass(frozen=True)
+class PriceList(Preset):
+    """A price for each product named. Other products stay at list."""
+
+    prices: Mapping[str, float]
+    name: str = "price_list"
+
+    def __post_init__(self) -> None:
+        _require_positive(self.prices.values())
+
+    def choose(self, state: State) -> Choice:
+        prices = _look_up(self.prices, "product_id", state)
+        return Choice.certain(np.nan_to_num(prices / state.list_price, nan=1.0))
+
+
+@dataclass(frozen=True)
+class Promotions(Preset):
+    """List price, but for sitewide sales: on the given dates, or else at the end of each cycle of weeks."""
+
+    multiplier: float = 0.85
+    every_weeks: int = 5
+    days: int = 7
+    dates: Sequence[tuple[date, date]] = ()  # each sale's first and last day
+    name: str = "promotions"
+
+    def __post_init__(self) -> None:
+        _require_positive([self.multiplier, self.every_weeks, self.days])
+
+    def choose(self, state: State) -> Choice:
+        cycle = 7 * self.every_weeks
+        if self.dates:
+            is_on = any(np.datetime64(first) <= state.date <= np.datetime64(last) for first, last in self.dates)
+        else:
+            is_on = state.day % cycle >= cycle - self.days
+        return Choice.certain(self.multiplier if is_on else 1.0)
+
+
+@dataclass(frozen=True)
+class RandomMix(Preset):
+    """Each series draws a multiplier with these probabilities, and holds it."""
+
+    chances: Mapping[float, float]
+    hold_days: int = 7
+    name: str = "random_mix"
+
+    def __post_init__(self) -> None:
+        _require_positive([*self.chances, self.hold_days])
+        if min(self.chances.values(), default=-1) < 0 or abs(sum(self.chances.values()) - 1) > 1e-6:
+            raise InputError(f"The probabilities of '{self.name}' must not be negative, and must sum to 1.")
+
+    def choose(self, state: State) -> Choice:
+        multipliers, chances = np.array(list(self.chances.items()), float).T[..., None]
+        return Choice(multipliers, chances, redraw=state.day % self.hold_days == 0)
+
+
+@dataclass(frozen=True)
+class Schedule(Preset):
+    """A (periods, series) table of multipliers, repeated when it runs out."""
+
+    name: str
+    multipliers: Floats
+
+    def choose(self, state: State) -> Choice:
+        return Choice.certain(self.multipliers[state.period % len(self.multipliers)])
+
+
+def require_known_names(policy: object, catalogue: pd.DataFrame) -> None:
+    """A misspelt name would otherwise leave its products at list, and give that policy's value instead."""
+    if isinstance(policy, ByCategory | PriceList):
+        is_list = isinstance(policy, PriceList)
+        known = set(catalogue["product_id" if is_list else "category"].dropna())
+        named = policy.prices if isinstance(policy, PriceList) else policy.multipliers
+        if unknown := [str(name) for name in named if str(name) not in known]:
+            raise InputError(
+                f"'{policy.name}' names a {'product' if is_list else 'category'} that the logs lack: "
+                f"{some_of(unknown)}.{did_you_mean(unknown[0], known)}"
+            )
+
+
+def _look_up(values: Mapping[str, float], column: str, state: State) -> Floats:
+    return state.ids[column].map({str(name): value for name, value in values.items()}).to_numpy(float)
+
+
+def _require_positive(values: Iterable[object]) -> None:
+    for value in values:
+        if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+            raise InputError(f"A policy's multipliers, prices and lengths must be numbers above 0, not {value!r}.")

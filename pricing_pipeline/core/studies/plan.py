@@ -1,0 +1,125 @@
+"""The price plan: the optimal calendar, or constant prices where that is as good."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.core.arrays import Floats
+from pricing_pipeline.core.demand.result import DemandFit, Evidence
+from pricing_pipeline.core.evaluation.simulator import calendar_table
+from pricing_pipeline.core.evaluation.uncertainty import draw_shops, earned_by_draw
+from pricing_pipeline.core.market.ladder import shelf_price
+from pricing_pipeline.core.market.shop import Measure
+from pricing_pipeline.core.policies.model_based import best_fixed
+from pricing_pipeline.core.policies.optimal import Optimum, solve
+from pricing_pipeline.core.policies.preset import Schedule
+from pricing_pipeline.core.studies.scope import Scope
+
+_SURE_ENOUGH = 0.8  # the chance that high-low pricing wins; below it, the lead is noise
+_WORTH_CHANGING = 0.001  # of what a series earns: less does not pay for changing its price
+
+
+@dataclass(frozen=True)
+class Plan:
+    fixed: Schedule
+    optimum: Optimum
+    policy: Schedule
+    is_high_low: bool
+    # What the optimal calendar earns beyond constant prices, with the reference that each leaves behind.
+    lead: float
+    leads: Floats  # by draw of the parameters
+    constant_total: float
+
+
+def choose_plan(fit: DemandFit, scope: Scope) -> Plan:
+    shop = scope.shop
+    fixed, optimum = best_fixed(shop, scope.menu, scope.periods), solve(shop, scope.menu, scope.periods)
+    paths = fixed.multipliers, optimum.policy.multipliers
+    earned = [shop.earned_along(path) for path in paths]
+    constant, varying = (total + optimum.left_behind(shop, path) for total, path in zip(earned, paths, strict=True))
+    lead = float(np.sum(varying - constant))
+
+    series, weight = scope.sampled
+    shops = draw_shops(fit, shop.only(series), weight)
+    by_draw = np.subtract(*(earned_by_draw(shops, path[:, None, series], weight) for path in reversed(paths)))
+    leads = lead + by_draw - (earned[1] - earned[0])[series] @ weight
+    is_high_low = bool(np.mean(leads > 0) >= _SURE_ENOUGH and lead > _WORTH_CHANGING * abs(earned[0].sum()))
+    varies = is_high_low & (varying - constant > _WORTH_CHANGING * np.abs(earned[0]))
+    policy = Schedule("plan", np.where(varies, paths[1], paths[0]))
+    return Plan(fixed, optimum, policy, is_high_low, lead, leads, float(earned[0].sum()))
+
+
+def plan_table(scope: Scope, plan: Plan, evidence: Evidence) -> pd.DataFrame:
+    """A row per period and series, less the excluded ones."""
+    planned = ~scope.menu.is_excluded
+    shop, multiplier = scope.shop.only(planned), plan.policy.multipliers[:, planned]
+    columns = {"multiplier": multiplier.round(6), "price": shelf_price(shop.list_price, multiplier)}
+    return calendar_table(shop, columns, {"evidence": evidence})
+
+
+def plan_spells(scope: Scope, plan: Plan, evidence: Evidence) -> pd.DataFrame:
+    shop, path = scope.shop, plan.policy.multipliers
+    begins = np.diff(path.round(6), axis=0, prepend=np.nan) != 0
+    series, start = np.nonzero((begins & ~scope.menu.is_excluded).T)
+    following = np.roll(start, -1)
+    multiplier = path[start, series]
+    return shop.ids.iloc[series].assign(
+        date=shop.calendar.date_of(start),
+        until=shop.calendar.date_of(np.where(following, following, len(path))) - np.timedelta64(1, "D"),
+        multiplier=multiplier.round(6),
+        price=shelf_price(shop.list_price[series], multiplier),
+        evidence=evidence,
+    )
+
+
+def plan_status(plan: Plan) -> pd.DataFrame:
+    row = {
+        "planned": True,
+        "style": "high_low" if plan.is_high_low else "constant",
+        "high_low_lead": plan.lead,
+        "lead_ci_low": np.quantile(plan.leads, 0.025),
+        "lead_ci_high": np.quantile(plan.leads, 0.975),
+        "lead_chance": np.mean(plan.leads > 1e-6),
+        "high_low_lead_percent": 100 * plan.lead / plan.constant_total if plan.constant_total > 0 else np.nan,
+    }
+    return pd.DataFrame([row])
+
+
+def plan_by_series(scope: Scope, plan: Plan, rule_earned: Floats, evidence: Evidence) -> pd.DataFrame:
+    shop, menu, path = scope.shop, scope.menu, plan.policy.multipliers
+    earned, settled = shop.earned_along(path), path[len(path) // 2 :]
+    # At the end of the ladder, and not merely at a limit of its own.
+    at_top, at_bottom = (menu.allowed[end] & (settled == menu.multipliers[end]).all(axis=0) for end in (-1, 0))
+    return shop.ids.assign(
+        list_price=shop.list_price,
+        last_price=shop.price,
+        first_price=shelf_price(shop.list_price, path[0]),
+        lowest_price=shelf_price(shop.list_price, path.min(axis=0)),
+        highest_price=shelf_price(shop.list_price, path.max(axis=0)),
+        mean_multiplier=path.mean(axis=0),
+        changes=np.count_nonzero(np.diff(path, axis=0), axis=0),
+        edge=np.array([None, "bottom", "top"])[np.where(at_top, 2, at_bottom)],
+        earned=earned,
+        gain=earned - rule_earned,
+        measure=shop.measure,
+        evidence=evidence,
+    )[~menu.is_excluded]
+
+
+def reason_to_withhold(
+    scope: Scope, evidence: Evidence, doubts: list[str], aim: Measure, allow_observational: bool
+) -> str | None:
+    """`doubts` are the identification faults that no setting overrides."""
+    if evidence == "observational" and not allow_observational:
+        return (
+            "The price effect rests on prices that were not randomised. To plan from it all the same, set "
+            "allow_observational = true under [plan]."
+        )
+    if doubts:
+        return doubts[0]
+    if scope.shop.measure != aim:
+        return 'There are no costs, so margin is unknown. Supply unit_cost, or set aim = "revenue" under [plan].'
+    if scope.menu.is_excluded.all():
+        return "Every product is excluded under [rules]."
+    return None

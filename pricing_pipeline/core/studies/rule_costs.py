@@ -1,0 +1,46 @@
+"""What each rule costs: the optimum without it, less the optimum with all of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.core.policies.optimal import solve
+from pricing_pipeline.core.policies.rules import Rules
+from pricing_pipeline.core.studies.scope import Scope
+
+
+def rule_costs(scope: Scope, ladder: Sequence[float]) -> pd.DataFrame:
+    rows = []
+    for rule, relaxed in _relaxed(scope, np.array(ladder)):
+        touched = np.arange(len(scope.shop.ids))
+        if rule in ("min_price", "max_price", "min_margin", "exclude"):
+            differs = (relaxed.menu.allowed != scope.menu.allowed) | (
+                relaxed.menu.multipliers != scope.menu.multipliers
+            )
+            touched = np.flatnonzero(differs.any(axis=0))
+        cost, changed = _cost(scope.only(touched), relaxed.only(touched)) if len(touched) else (0.0, 0)
+        rows.append({"rule": rule, "cost": cost, "series_affected": changed, "measure": scope.shop.measure})
+    return pd.DataFrame(rows)
+
+
+def _relaxed(scope: Scope, ladder: np.ndarray) -> Iterator[tuple[str, Scope]]:
+    for name in ("min_price", "max_price"):
+        limit = getattr(scope.shop, name)
+        if not np.isnan(limit).all():
+            yield name, replace(scope, shop=replace(scope.shop, **{name: np.full_like(limit, np.nan)}))
+    for name, off in vars(Rules()).items():
+        if getattr(scope.rules, name) not in (off, []):
+            yield name, replace(scope, rules=replace(scope.rules, **{name: off}))
+    if len(ladder) > len(scope.ladder):
+        yield "within_evidence", replace(scope, ladder=ladder)
+
+
+def _cost(bound: Scope, relaxed: Scope) -> tuple[float, int]:
+    series, weight = bound.sampled
+    bound, relaxed = bound.only(series), relaxed.only(series)
+    free = solve(relaxed.shop, relaxed.menu, relaxed.periods)
+    paths = free.policy.multipliers, solve(bound.shop, bound.menu, bound.periods).policy.multipliers
+    without, within = (bound.shop.earned_along(path) + free.left_behind(bound.shop, path) for path in paths)
+    return max(float((without - within) @ weight), 0.0), round(float((paths[0] != paths[1]).any(axis=0) @ weight))
