@@ -44,9 +44,11 @@ def measure_all(measure, cases, workers=1):
     return pd.DataFrame([kind | row for kind, rows in zip(kinds, results, strict=True) for row in rows])
 
 
-def arguments(description, shops_per_kind):
+def arguments(description, shops_per_kind, **more):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--shops", type=int, default=shops_per_kind, help="of each kind")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
+    for name, option in more.items():
+        parser.add_argument(f"--{name}", **option)
     pd.set_option("display.width", 200, "display.max_columns", 30, "display.precision", 3)
     return parser.parse_args()

@@ -4,7 +4,9 @@ import numpy as np
 from scipy.special import expit
 
 from pricing_pipeline.core.market.calendar import Calendar
+from pricing_pipeline.core.market.groups import Groups
 from pricing_pipeline.core.market.shop import Shop
+from pricing_pipeline.core.market.terms import ANCHOR_TERMS
 from pricing_pipeline.demo.shop import references_of
 
 
@@ -45,17 +47,22 @@ def held_value(shop, recipe, multipliers, one_step=False):
 def true_shop(shop, recipe):
     """The answer key as the package's simulator takes it, to solve for the true optimum."""
     key, list_price, prices = shop.answer_key, shop.products.list_price.to_numpy(), table_of(shop, "price")
-    unset = np.full(len(key), np.nan)
+    unset, ids = np.full(len(key), np.nan), shop.products[["product_id", "category"]].assign(store_id=None)
     return Shop(
         calendar=Calendar(np.datetime64(recipe.first_day) + len(prices), 1),
-        ids=shop.products[["product_id", "category"]].assign(store_id=None),
+        ids=ids,
         measure="margin",
         family="binomial",
         anchor=recipe.anchor,
         memory=recipe.memory,
+        curvature=0.0,
         weekend=recipe.weekend,
         level=key.intercept.to_numpy(),
-        slopes={name: key[name].to_numpy() for name in ("long_run", "short_run", "loss_extra")},
+        slopes={term.name: key[term.name].to_numpy() for term in ANCHOR_TERMS[recipe.anchor]},
+        groups=Groups.of(ids, np.zeros(len(key))),
+        outlook=np.ones((1, len(key))),
+        before=np.log(prices[-56:] / list_price),
+        tax_rate=np.zeros(len(key)),
         traffic=np.tile(key.sessions.to_numpy(), (7, 1)),
         list_price=list_price,
         unit_cost=shop.products.unit_cost.to_numpy(),

@@ -44,6 +44,6 @@ def test_matches_the_textbook_in_kind(seed):
     values = compare_policies(lineup)["policy_values"].set_index("policy")
     assert values.margin["rule"] < values.margin["greedy"] < values.margin["fixed"]
     assert values.mean_multiplier["fixed"] > 1.12
-    scenarios = list(scenarios_of(panel, fit, lineup.scope.shop, ModelOptions(), from_list=False))
+    scenarios = list(scenarios_of(panel, fit, lineup.scope, ModelOptions(), from_list=False))
     regret = study_sensitivity(lineup, scenarios)["sensitivity"].set_index("scenario").regret
     assert regret["reference_effect_ignored"] > max(regret["slopes_30pct_smaller"], regret["slopes_30pct_larger"])

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 Floats = NDArray[np.floating]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
+_MEMBERS_AT_ONCE = 50_000  # bounds the copies that Blocks makes
 
 
 def group_codes(first: Ints, *others: Ints) -> Ints:
@@ -84,3 +85,33 @@ def stacked(tables: dict[str, pd.DataFrame], column: str) -> pd.DataFrame:
 def t_quantile(degrees_of_freedom: float) -> float:
     """The multiple of a standard error that gives a 95% interval."""
     return float(stdtrit(degrees_of_freedom, 0.975))
+
+
+class Blocks:
+    """Groups of one size side by side, so that a product of matrices for each group is a few batched calls."""
+
+    def __init__(self, codes: Ints, groups: int) -> None:
+        self.groups = groups
+        sizes, order = np.bincount(codes, minlength=groups), np.argsort(codes, kind="stable")
+        starts = np.cumsum(sizes) - sizes
+        self._batches: list[tuple[Ints, Ints]] = []
+        for size in np.unique(sizes[sizes > 0]).tolist():
+            alike = np.flatnonzero(sizes == size)
+            for batch in np.array_split(alike, min(len(alike) * size // _MEMBERS_AT_ONCE + 1, len(alike))):
+                self._batches.append((batch, order[starts[batch, None] + np.arange(size)]))
+
+    def gram(self, left: Floats, right: Floats | None = None) -> Floats:
+        """From (members, ..., a) and (members, ..., b), each group's sum of left' right as (groups, a, b)."""
+        sums = np.zeros((self.groups, left.shape[-1], (left if right is None else right).shape[-1]))
+        for batch, members in self._batches if left.size and sums.size else ():
+            first = left[members].reshape(len(batch), -1, sums.shape[1])
+            sums[batch] = first.mT @ (first if right is None else right[members].reshape(len(batch), -1, sums.shape[2]))
+        return sums
+
+    def times(self, left: Floats, of_group: Floats) -> Floats:
+        """Each member's (a, b) matrix, times its group's (b, c)."""
+        product = np.empty((*left.shape[:-1], of_group.shape[-1]))
+        for batch, members in self._batches if product.size else ():
+            stacked = left[members].reshape(len(batch), -1, left.shape[-1]) @ of_group[batch]
+            product[members] = stacked.reshape(*members.shape, *product.shape[1:])
+        return product

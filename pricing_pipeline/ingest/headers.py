@@ -19,6 +19,7 @@ _USUAL_NAMES = {
     "unit_cost": "cost cost_price cogs cost_per_unit",
     "list_price": "regular_price base_price rrp msrp full_price",
     "reference_price": "ref_price",
+    "stock": "stock_on_hand closing_stock ending_inventory stock_left",
     "category": "department product_category group",
     "min_price": "minimum_price price_floor",
     "max_price": "maximum_price price_ceiling",

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pricing_pipeline.core.errors import counted
 from pricing_pipeline.report import evidence_charts, experiment_charts, policy_charts
 from pricing_pipeline.report.results import MOST_PLAN_ROWS, Results, label_of
+from pricing_pipeline.report.shop_words import shop_in_words
 from pricing_pipeline.report.verdict import Verdict
 
 
@@ -38,6 +39,7 @@ def _render(template: str, results: Results, verdict: Verdict, **more: object) -
         **more,
         r=results,
         verdict=verdict,
+        shop_in_words=shop_in_words,
         size=results.size.iloc[0].to_dict(),
         evidence=evidence_charts,
         policies=policy_charts,

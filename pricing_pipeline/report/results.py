@@ -7,9 +7,9 @@ import pandas as pd
 MOST_PLAN_ROWS = 10_000
 
 _TABLES = (
-    "findings daily_sales price_coverage demand_model demand_parameters demand_products demand_anchors fit_comparison "
-    "backtest calibration policy_estimates policy_values policy_paths sensitivity policy_regrets robustness "
-    "exploration_costs promotion_trap plan_status plan_products rule_costs experiment_design bandit_study"
+    "findings daily_sales price_coverage demand_model demand_parameters demand_terms demand_products demand_anchors "
+    "fit_comparison backtest calibration policy_estimates policy_values policy_paths sensitivity policy_regrets "
+    "robustness exploration_costs promotion_trap plan_status plan_products rule_costs experiment_design bandit_study"
 )
 _OVERVIEW_TABLES = "size findings demand_parameters plan_products experiment_design bandit_study"
 QUERIES = {name: f"FROM {name}" for name in _TABLES.split()} | {
@@ -18,6 +18,11 @@ QUERIES = {name: f"FROM {name}" for name in _TABLES.split()} | {
             count(*) FILTER (assignment_prob < 1) AS randomised, min(date) AS first, max(date) AS last,
             (SELECT count(*) FROM rejected_rows) AS rejected, (SELECT count(*) FROM held_out_rows) AS held_out
         FROM logs
+    """,
+    "standing": """
+        SELECT count(supply) AS limited, count(*) FILTER (tax_rate > 0) AS taxed, median(today) AS today,
+            (SELECT max(week) > 0 FROM demand_outlook) AS has_a_year
+        FROM demand_series WHERE on_sale
     """,
     "q_learning_prices": """
         SELECT policy, reference_from, reference_to, avg(multiplier) AS multiplier FROM q_learning_prices

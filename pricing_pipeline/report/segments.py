@@ -4,7 +4,7 @@ import pandas as pd
 
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.report.results import Results
-from pricing_pipeline.report.verdict import TRY_ON_HALF, Tone, Verdict
+from pricing_pipeline.report.verdict import HOLD_OUT, Tone, Verdict
 
 _GRAVEST_FIRST: tuple[Tone, ...] = ("caution", "plan", "flat", "none")
 
@@ -46,10 +46,13 @@ def overall_verdict(results: Results) -> Verdict:
     if by_tone["caution"]:
         steps.append(f"Read the cautions for {some_of(by_tone['caution'], 3)} before you act.")
     if to_change:
-        steps.append(TRY_ON_HALF)
+        steps.append(HOLD_OUT)
     if to_keep:
         steps.append(f"For {some_of(to_keep, 3)}, see each segment's own next step.")
-    return Verdict(tone, headline, None, _gain(results), _evidence(segments), " ".join(steps))
+    findings = results.findings
+    unmeasured = findings[findings["check_name"] == "switching"].sort_values("severity", ascending=False)["message"]
+    evidence = " ".join([_evidence(segments), *unmeasured[:1]])
+    return Verdict(tone, headline, None, _gain(results), evidence, " ".join(steps))
 
 
 def _gain(results: Results) -> str:

@@ -5,9 +5,14 @@ from typing import Literal
 
 from pricing_pipeline.core.errors import counted
 from pricing_pipeline.report.results import Results
+from pricing_pipeline.report.shop_words import shop_in_words
 
 Tone = Literal["plan", "flat", "caution", "none"]
-TRY_ON_HALF = "Try the plan on a random half of the products before using it everywhere."
+HOLD_OUT = (
+    "To confirm the plan, keep today's prices in some whole categories or stores, picked at random. Never split a "
+    "category: its products may take each other's sales."
+)
+_SERIOUS_CHECKS = ["model_fit", "switching", "identification", "simulator_agreement", "backtest"]
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,7 @@ def _advice(results: Results) -> tuple[Tone, str, str]:
     if results.is_observational:
         return "caution", f"From observational evidence only: {_moves(results)}.", _experiment(results)
     headline, failed = f"{_moves(results).capitalize()}.", results.failed_checks
-    serious = failed["check_name"].isin(["identification", "simulator_agreement", "backtest"]) | (
-        failed["severity"] == "error"
-    )
+    serious = failed["check_name"].isin(_SERIOUS_CHECKS) | (failed["severity"] == "error")
     if serious.any():
         return (
             "caution",
@@ -112,11 +115,11 @@ def _evidence(results: Results) -> str:
     model, slope = results.demand_model.iloc[0], results.demand_parameters.set_index("term").loc["long_run"]
     shown = f"long-run slope {slope['estimate']:.2f} (95% interval {slope['ci_low']:.2f} to {slope['ci_high']:.2f})"
     kind = "observational, so not causal" if results.is_observational else "randomised"
-    return f"Evidence: {kind}; {shown} from {counted(model['rows'], 'row')}."
+    return " ".join([f"Evidence: {kind}; {shown} from {counted(model['rows'], 'row')}.", *shop_in_words(results)])
 
 
 def _confirmation(results: Results) -> str:
-    step = TRY_ON_HALF
+    step = HOLD_OUT
     at_edge, planned = int(results.plan_products["edge"].notna().sum()), len(results.plan_products)
     if 2 * at_edge > planned:
         step += f" {at_edge:,} of {planned:,} prices are at the edge of the ladder, so test a step further."

@@ -33,6 +33,7 @@ class Analysis:
     read_inputs: Callable[[], tuple[pd.DataFrame, pd.DataFrame]]  # logs and products
     partial_weeks: Sequence[date]
     days_behind: int = 0  # by which a segment's logs end before the shop's
+    cut_categories: Sequence[str] = ()  # those of a segment that other segments share
 
     @property
     def is_whole_shop(self) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pricing_pipeline.core.checks.audit import CHECKS
+from pricing_pipeline.core.checks.model_fit import cut_by_segments
 from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.gate import DAILY_SALES, HELD_OUT_ROWS, PRICE_COVERAGE
 from pricing_pipeline.core.errors import counted
@@ -27,4 +28,6 @@ def checked_logs(analysis: Analysis) -> Made:
             "starts that much earlier. Check that its feed is up to date."
         )
         findings.append(Finding("assumptions", "warning", message))
+    if analysis.cut_categories:
+        findings.append(Finding("switching", "warning", cut_by_segments(analysis.cut_categories)))
     return Made(tables, {"rows_held_out": len(rows)}, findings)

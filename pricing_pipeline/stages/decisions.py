@@ -40,9 +40,8 @@ _CONFLICTS_LISTED = 500
 )
 def sensitivity(analysis: Analysis) -> Made:
     lineup, settings = analysis.lineup, analysis.settings
-    shop = lineup.scope.shop.only(lineup.scope.sampled[0])
     scenarios = scenarios_of(
-        analysis.panel, lineup.fit, shop, settings.model.options, settings.simulator.start == "list"
+        analysis.panel, lineup.fit, lineup.scope, settings.model.options, settings.simulator.start == "list"
     )
     tables = study_sensitivity(lineup, list(scenarios))
     tables |= {

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from pricing_pipeline.core.checks.model_fit import cut_by_segments
 from pricing_pipeline.core.checks.results import check_agreement, check_backtest, check_candidate_support
 from pricing_pipeline.core.contracts.demand import BACKTEST, CALIBRATION, FIT_COMPARISON, FIT_TABLES
 from pricing_pipeline.core.contracts.policies import (
@@ -71,6 +72,11 @@ def policy_estimates(analysis: Analysis) -> Made:
     if analysis.settings.plan.aim == "margin" and has_cost[panel.randomised | ~panel.randomised.any()].any():
         panel, reward = panel.trusting(panel.trusted & has_cost), "margin"
     table = estimate_policies(panel, analysis.fit, policies, reward, LEARNED)
+    if analysis.cut_categories:
+        table.loc[table["status"] == "ok", ["status", "reason"]] = (
+            "unreliable",
+            cut_by_segments(analysis.cut_categories),
+        )
     sustained = table[(table["estimator"] == "sustained") & table["percent"].notna()]
     figures = {f"{row.policy} sustained %": float(row.percent) for row in sustained.itertuples()}
     named = ["rule", *LEARNED, *(policy.name for policy in analysis.candidates)]

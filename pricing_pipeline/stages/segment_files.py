@@ -26,6 +26,7 @@ class Task:
     segment: str
     checksum: str
     days_behind: int
+    cut_categories: list[str]
     partial_weeks: list[str]
     title: str
     instructions: str

@@ -37,7 +37,11 @@ def split(project: Project, store: Store, settings: Settings) -> list[str]:
     _require_known_names(project, store, settings)
     weeks = list(map(str, partial_weeks(store, settings.input)))
     shared = weeks, project.title, instructions_of(project, settings), code_version()
-    tasks = [files.Task(each.name, each.checksum, each.days_behind, *shared) for each in stored.list_segments(store)]
+    cut = stored.cut_categories(store)
+    tasks = [
+        files.Task(each.name, each.checksum, each.days_behind, cut.get(each.name, []), *shared)
+        for each in stored.list_segments(store)
+    ]
     new = [task for task in tasks if not files.output_folder(project, task.key).exists()]
     with files.scratch_folder(project) as scratch:
         stored.export_inputs(store, {task.segment: task.key for task in new}, scratch)
@@ -70,6 +74,7 @@ def model_segment(project: Project, key: str) -> tuple[str, bool]:
             partial(stored.read_inputs, store, settings.model.controls),
             list(map(date.fromisoformat, task.partial_weeks)),
             task.days_behind,
+            task.cut_categories,
         )
         for stage in _STAGES:
             stage.run(analysis)

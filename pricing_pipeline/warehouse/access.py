@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pricing_pipeline.core.contracts.findings import FINDINGS
 from pricing_pipeline.core.contracts.gate import REJECTED_ROWS
 from pricing_pipeline.project import Project, replacing
-from pricing_pipeline.warehouse.layout import create_tables, require_format
+from pricing_pipeline.warehouse.layout import bring_up_to_date, create_tables
 from pricing_pipeline.warehouse.store import Store, connect
 
 
@@ -46,7 +46,7 @@ def open_store(project: Project) -> Iterator[Store]:
         with _from_snapshot(project, path):
             pass
     with connect(path) as store:
-        require_format(store, path)
+        bring_up_to_date(store, path)
         yield store
 
 
@@ -90,7 +90,7 @@ def _from_snapshot(project: Project, target: Path) -> Iterator[Store]:
             shutil.copyfile(project.snapshot, draft)
         with connect(draft) as store:
             if exists:
-                require_format(store, project.snapshot)
+                bring_up_to_date(store, project.snapshot)
             else:
                 create_tables(store)
             yield store

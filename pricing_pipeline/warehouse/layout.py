@@ -12,7 +12,16 @@ from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.warehouse.store import Store, column_definitions
 
 # Raise this, and add a tested migration, when a table below changes. Results are remade by each run.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# From each version to the next. In `logs`, a control may already have the name stock.
+_MIGRATIONS = {
+    1: """
+        ALTER TABLE logs ADD COLUMN IF NOT EXISTS stock DOUBLE;
+        ALTER TABLE staging.logs ADD COLUMN stock DOUBLE;
+        ALTER TABLE products ADD COLUMN tax_rate DOUBLE;
+        ALTER TABLE staging.products ADD COLUMN tax_rate DOUBLE;
+    """,
+}
 
 # A staged line keeps where it came from. Controls are added to staging.logs as "control:<name>".
 _STAGED = "source INTEGER, line BIGINT, problem VARCHAR, is_header BOOLEAN"
@@ -48,13 +57,19 @@ def create_tables(store: Store) -> None:
             store.replace(schema)
 
 
-def require_format(store: Store, shown_as: Path) -> None:
+def bring_up_to_date(store: Store, shown_as: Path) -> None:
+    """Migrates an earlier format in one transaction, and refuses any other."""
     is_ours = store.value("SELECT count(*) FROM duckdb_tables() WHERE table_name = 'warehouse_info'")
     if not is_ours:
         raise PricingError(f"{shown_as} was not made by this pipeline. Move it away, so that it is not replaced.")
     version = store.value("SELECT format_version FROM warehouse_info")
-    if version != FORMAT_VERSION:
+    if version in _MIGRATIONS:
+        with store.transaction():
+            for earlier in range(version, FORMAT_VERSION):
+                store.execute(_MIGRATIONS[earlier])
+            store.execute("UPDATE warehouse_info SET format_version = ?", FORMAT_VERSION)
+    elif version != FORMAT_VERSION:
         raise PricingError(
-            f"{shown_as} has format version {version}, and this release reads version {FORMAT_VERSION}. "
+            f"{shown_as} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade pricing-pipeline."
         )

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import pandera.pandas as pa
 
-from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.validation import conform
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.core.market.calendar import WEEKDAYS
@@ -58,7 +58,7 @@ def load_logs(store: Store, first: date, last: date, controls: Sequence[str], se
         last += timedelta(6 - (last.weekday() - start) % 7)
     in_range = f"date BETWEEN DATE '{first}' AND DATE '{last}'"
     values = [
-        column_list(list(LOGS.columns)[1:]),
+        column_list([name for name in schema.columns if name not in ("date", *controls)]),
         *(f"{quoted(control_column(name))} AS {quoted(name)}" for name in controls),
     ]
 

@@ -12,6 +12,8 @@ from pricing_pipeline.warehouse.store import Store, column_list, quoted
 _FEWEST_LINES_TO_MATCH = 5  # fewer may be alike by chance
 _KEY = "date, product_id, store_id"
 _OF_THE_DRAW = ("assignment_prob", "assignment_id", "assignment_probs")
+# Lines need not be in order of time, but stock only falls as they sell. A control of that name is never null.
+_CLOSING_STOCK = 'arg_max(stock, ("@day", -stock)) AS stock'
 _NOT_AVERAGED = ("date", "product_id", "store_id", "units", "sessions", "proxy_units", *_OF_THE_DRAW)
 
 
@@ -57,7 +59,11 @@ def roll_up(store: Store, schema: pa.DataFrameSchema, settings: InputSettings) -
 
     are_visits = settings.roll_up == "visits"
     sessions = "sum(coalesce(sessions, (units >= 0)::INTEGER))" if are_visits else "sum(sessions)"
-    averages = [_average(quoted(name), are_visits) for name in schema.columns if name not in _NOT_AVERAGED]
+    averages = [
+        _CLOSING_STOCK if name == "stock" and column.nullable else _average(quoted(name), are_visits)
+        for name, column in schema.columns.items()
+        if name not in _NOT_AVERAGED
+    ]
     return f"""
         SELECT {_KEY}, round(sum(units), 9) + 0.0 AS units, {sessions} AS sessions, sum(proxy_units) AS proxy_units,
             {", ".join(averages)},

@@ -96,6 +96,18 @@ def list_segments(store: Store) -> list[Segment]:
     return [Segment(*row) for row in rows]
 
 
+def cut_categories(store: Store) -> dict[str, list[str]]:
+    """By segment: its categories of which another segment has products in the same store."""
+    rows = store.rows("""
+        SELECT segment, list(DISTINCT category ORDER BY category) FROM (
+            SELECT segment, category FROM segment_series JOIN products USING (product_id)
+            SEMI JOIN logs USING (product_id) WHERE category IS NOT NULL
+            QUALIFY count(DISTINCT segment) OVER (PARTITION BY category, store_id) > 1
+        ) GROUP BY segment
+    """)
+    return dict(rows)
+
+
 def segments_to_price(store: Store, withdrawn_after_days: int) -> list[str]:
     """Those with recent rows, or with none yet."""
     withdrawn = {each.name for each in list_segments(store) if each.days_behind >= withdrawn_after_days}

@@ -10,10 +10,10 @@ from benchmarks.shops import measure_all, shops
 from pricing_pipeline.api import _panel
 from pricing_pipeline.core.checks.results import check_backtest
 from pricing_pipeline.core.demand.evidence import evidence_sample
-from pricing_pipeline.core.demand.form import Form
+from pricing_pipeline.core.demand.mixed import Mixed, Spread
 from pricing_pipeline.core.demand.options import ModelOptions
-from pricing_pipeline.core.demand.shrinkage import Slopes
-from pricing_pipeline.core.demand.working import linearise
+from pricing_pipeline.core.demand.working import Cells, linearise, response_of
+from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.studies.backtest import backtest
 from pricing_pipeline.demo.shop import Recipe, generate_shop, references_of
 
@@ -38,31 +38,34 @@ def test_quick_recovery_study():
 
 
 def test_shrinkage_equals_a_dense_mixed_model():
+    """With effects of time by category and for the shop, and gaps in the logs."""
     shop = generate_shop(2, Recipe(products=8, history_days=0, slope_spread=1.0, weekly_product_shock=0.2))
-    panel = _panel(shop.logs[shop.logs.date.dt.day_of_week < 5], shop.products)
+    panel = _panel(shop.logs[shop.logs.date.dt.day_of_week < 5].sample(frac=0.9, random_state=0), shop.products)
     sample, form = evidence_sample(panel, ModelOptions(time_effects=False))[1], Form("average", 0.9)
-    prices = form.price_terms(sample)
-    working, spreads = linearise(sample, form.fit(sample), prices), np.array([[0.9, 0.4], [0.5, 0.2]])
-    slopes = Slopes.of(working, np.array([*map(working.whiten, prices.values())]), spreads)
+    prices, glm = sample.price_terms(form), sample.fit(form)
+    working = linearise(Cells(sample, with_times=True), glm)
+    sums = working.sums([(name, working.split(each)) for name, each in prices.items()], working.split(response_of(glm)))
+    slopes = {("product", "long_run"): 0.8, ("product", "short_run"): 0.2, ("category", "long_run"): 0.3}
+    spreads = {Spread(level, ((name, 1.0),)): variance for (level, name), variance in slopes.items()}
+    mixed = Mixed(sums, spreads | {Spread("category", pattern="shock"): 0.01, Spread("shop", pattern="drift"): 0.005})
 
     def same(codes):
         return codes[:, None] == codes
 
-    x, category = np.array(list(prices.values())).T, panel.category_of_product
-    shared = [
-        np.outer(x[:, k], x[:, k])
-        * (spreads[0, k] ** 2 * same(sample.product) + spreads[1, k] ** 2 * same(category[sample.product]))
-        for k in (0, 1)
-    ]
-    precision = np.linalg.inv(
-        np.diag(working.dispersion / working.weight) + working.shock * same(sample.product_week) + sum(shared)
+    category, week = panel.category_of_product, sample.week
+    alike = {"product": same(sample.product), "category": same(category[sample.product])}
+    covariance = np.diag(working.dispersion / working.weight) + working.shock * same(sample.product_week)
+    covariance += sum(
+        size * np.outer(prices[name], prices[name]) * alike[level] for (level, name), size in slopes.items()
     )
-    design = np.c_[x, np.eye(8)[sample.product]]
-    centre = np.linalg.solve(design.T @ precision @ design, design.T @ precision @ working.raw_response)
-    pull = np.bincount(sample.product, x[:, 0] * (precision @ (working.raw_response - design @ centre)))
-    expected = centre[0] + spreads[0, 0] ** 2 * pull + spreads[1, 0] ** 2 * same(category) @ pull
+    precision = np.linalg.inv(covariance + 0.01 * same(week) * alike["category"] + 0.005 * np.minimum.outer(week, week))
+    design = np.c_[np.array(list(prices.values())).T, np.eye(8)[sample.product]]
+    information = design.T @ precision @ design
+    centre = np.linalg.solve(information, design.T @ precision @ response_of(glm))
+    pull = np.bincount(sample.product, prices["long_run"] * (precision @ (response_of(glm) - design @ centre)))
     assert working.shock > 0.01
-    np.testing.assert_allclose(slopes.by_product[:, 0], expected, atol=1e-6)
+    np.testing.assert_allclose(mixed.by_product[:, 0], centre[0] + 0.8 * pull + 0.3 * same(category) @ pull, atol=1e-6)
+    np.testing.assert_allclose(mixed.centre.covariance, np.linalg.inv(information)[:2, :2], rtol=1e-6)
 
 
 def test_only_randomised_rows_set_the_price_terms(shop):

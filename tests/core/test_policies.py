@@ -219,8 +219,8 @@ def test_intervals_from_draws_cover_the_true_gain():
 
 def test_sensitivity_study(shop, fit):
     lineup = lineup_of(shop, fit)
-    tables = study_sensitivity(lineup, list(scenarios_of(lineup.panel, fit, lineup.scope.shop, ModelOptions(), False)))
-    assert len(tables["sensitivity"]) == 10
+    tables = study_sensitivity(lineup, list(scenarios_of(lineup.panel, fit, lineup.scope, ModelOptions(), False)))
+    assert len(tables["sensitivity"]) == 12
     regrets, risk = tables["policy_regrets"], tables["robustness"].iloc[0]
     assert regrets.regret.min() == 0
     assert risk.safest_worst_regret == regrets[regrets.plausible].groupby("policy").regret.max().min()

@@ -12,7 +12,15 @@ import pandas as pd
 from scipy.special import ndtri
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
-from pricing_pipeline.core.checks.expectation import Expectation, expect, regressors, sale_depth, surprise
+from pricing_pipeline.core.checks.expectation import (
+    SALE_DEPTH,
+    Expectation,
+    expect,
+    regressors,
+    robust_spread,
+    sale_depth,
+    surprise,
+)
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.demand.sample import Sample
 
@@ -23,9 +31,11 @@ Kind = Literal["day", "arm", "row", "week"]
 _FALSE_ALARMS = {"arm": (0.02, 0.0005), "day": (0.001, 0.001), "row": (0.001, 0.001), "week": (0.001, 0.001)}
 _SMALLEST_RATIO = 1.3  # a smaller gap is no broken feed, however certain
 _LEANING_Z = 2.5
-_SALE_DEPTH = 0.03
 _NEIGHBOURING_DAYS = 29
 _MAX_ROUNDS = 12
+_ABRUPT = 0.5  # of a run's largest gap, within two cells of its edge
+_DEEPEST_THRESHOLD = 0.4  # the share of its expected sales that a product may keep above a rival's price
+_DAYS_A_YEAR = (364, 365, 366)
 
 
 @dataclass(frozen=True)
@@ -47,16 +57,20 @@ class Anomalies:
 
 
 def find_anomalies(sample: Sample, rung: Ints) -> list[Anomalies]:
-    terms, on_sale = regressors(sample), sale_depth(sample) > _SALE_DEPTH
+    terms, on_sale = regressors(sample), sale_depth(sample) > SALE_DEPTH
     is_randomised = sample.panel.randomised[sample.rows].astype(np.intp)
     arm = group_codes(sample.panel.period[sample.rows], rung + 1, is_randomised)
     week = group_codes(sample.effects.series, sample.week)
-    suspect = _plainly_broken(sample)
+    suspect, is_dear = _plainly_broken(sample), (sample.prices().multiplier > 1.01) & (is_randomised > 0)
+    period, series = sample.panel.period[sample.rows], sample.effects.series[group_first(week)]
+    days_in = np.unique(period) * sample.panel.calendar.period_days
     for _ in range(_MAX_ROUNDS):
-        model = expect(sample, terms, ~suspect)
+        model = expect(sample, terms, (rung + 1) * is_randomised, ~suspect)
         arms = _arms(model, arm, suspect)
-        days = _days(model, ~arms.rows, on_sale)
-        rows = _cells("row", model, np.arange(len(arm)), ~arms.rows & ~days.rows)
+        days = _days(model, ~arms.rows, on_sale, days_in)
+        tested = ~arms.rows & ~days.rows
+        tested &= ~_can_be_real(_cells("week", model, week, tested), series, is_dear)[week] | all_or_none(model.outcome)
+        rows = _cells("row", model, np.arange(len(arm)), tested)
         weeks = _cells("week", model, week, rows.tested & ~rows.rows)
         # Taking a week's worst days out must not clear the others, if they lean the same way.
         lean = group_sum(week, np.sign(rows.z) * rows.flagged) * np.sign(weeks.z)
@@ -87,6 +101,14 @@ def _cells(kind: Kind, model: Expectation, cell: Ints, tested: Bools) -> Anomali
     z = surprise(observed, expected, model.noise(cell, tested))
     flagged = _stands_out(kind, z, observed, expected)
     return Anomalies(kind, cell, tested, observed, expected, z, flagged, np.zeros_like(flagged))
+
+
+def _can_be_real(weeks: Anomalies, series: Ints, is_dear: Bools) -> Bools:
+    """A series' weeks that stand out as its own season would, or its own threshold at a price that was drawn."""
+    share = (weeks.observed.units + 0.5) / (weeks.expected + 0.5)
+    stands_out = (np.abs(weeks.z) > _LEANING_Z) & (np.abs(np.log(share)) > np.log(_SMALLEST_RATIO))
+    is_threshold = (share < 1) & (share > _DEEPEST_THRESHOLD) & (group_sum(weeks.cell, ~is_dear) == 0)
+    return stands_out & (is_threshold | _is_gradual(series, np.log(share), np.log(share), stands_out))
 
 
 def _arms(model: Expectation, arm: Ints, suspect: Bools) -> Anomalies:
@@ -123,7 +145,7 @@ def _arms(model: Expectation, arm: Ints, suspect: Bools) -> Anomalies:
     return Anomalies("arm", arm, everything, observed, expected, z, flagged, np.zeros_like(flagged))
 
 
-def _days(model: Expectation, tested: Bools, on_sale: Bools) -> Anomalies:
+def _days(model: Expectation, tested: Bools, on_sale: Bools, days_in: Ints) -> Anomalies:
     """Each day's level against the days around it, sale days beside sale days."""
     by_regime = pd.Series(model.day_level).groupby(on_sale)
     around = by_regime.transform(lambda level: level.rolling(_NEIGHBOURING_DAYS, 1, center=True).median()).to_numpy()
@@ -131,10 +153,16 @@ def _days(model: Expectation, tested: Bools, on_sale: Bools) -> Anomalies:
     observed = model.totals(model.day, tested)[0]
     expected, weight = group_sum(model.day, mean * tested), group_sum(model.day, variance * tested)
     # The days' own spread is estimated from few days, so it is given room to be larger.
-    spread = _robust_spread(model.day_level - around) * (1 + 2 / np.sqrt(len(around)))
+    spread = robust_spread(model.day_level - around) * (1 + 2 / np.sqrt(len(around)))
     sampling = weight + model.shock * group_sum(model.day, variance**2 * tested)
     z = surprise(observed, expected, np.maximum(sampling, (spread * weight) ** 2))
     flagged = _stands_out("day", z, observed, expected) & (np.bincount(model.day, tested) > 1)
+    gap = model.day_level - around
+    is_season = _is_gradual(np.zeros(len(gap), np.intp), model.day_level, gap, flagged)
+    for side in (gap > np.log(_SMALLEST_RATIO) / 2, gap < -np.log(_SMALLEST_RATIO) / 2):
+        yearly = days_in[side, None] + np.outer([1, -1], _DAYS_A_YEAR).ravel()
+        is_season |= side & np.isin(days_in, yearly)
+    flagged &= ~is_season | all_or_none(observed)
     return Anomalies("day", model.day, tested, observed, expected, z, flagged, on_sale & ~all_or_none(observed))
 
 
@@ -142,13 +170,29 @@ def _stands_out(kind: Kind, z: Floats, observed: Outcome, expected: Floats) -> B
     tested = z[z != 0]
     if not len(tested):
         return np.zeros(len(z), bool)
-    spread = max(_robust_spread(tested), 1.0) if len(tested) >= 30 else 1.0
+    spread = max(robust_spread(tested), 1.0) if len(tested) >= 30 else 1.0
     is_large = (observed.units > _SMALLEST_RATIO * expected) | (_SMALLEST_RATIO * observed.units < expected)
     above, below = spread * -ndtri(np.array(_FALSE_ALARMS[kind]) / len(tested))
     is_rare = (z > above) | (z < -below)
     return is_rare & (is_large | all_or_none(observed))
 
 
-def _robust_spread(values: Floats) -> float:
-    """The standard deviation of a centred normal with the same median size."""
-    return float(np.median(np.abs(values)) / ndtri(0.75))
+def _is_gradual(owner: Ints, level: Floats, gap: Floats, flagged: Bools) -> Bools:
+    """For cells in order of owner and time: whether each is in a run of flagged ones that fades in or out.
+
+    A feed breaks and is mended at once. A season comes on by degrees.
+    """
+    joined = flagged[1:] & flagged[:-1] & (owner[1:] == owner[:-1]) & (gap[1:] * gap[:-1] > 0)
+    starts, ends = np.flatnonzero(flagged & ~np.r_[False, joined]), np.flatnonzero(flagged & ~np.r_[joined, False])
+    is_gradual = np.zeros(len(flagged), bool)
+    if len(starts):
+        fades, largest = np.zeros(len(starts), bool), np.maximum.reduceat(np.abs(gap) * flagged, starts)
+        for edge, way in ((starts, -1), (ends, 1)):
+            # Two cells out, since a fault may begin part of the way through one.
+            outside = np.clip(edge + way * np.array([[1], [2]]), 0, len(level) - 1)
+            jump = np.max((level[edge] - level[outside]) * np.sign(gap[edge]), axis=0)
+            fades |= (
+                (owner[outside] == owner[edge]).all(axis=0) & (outside[0] != outside[1]) & (jump < _ABRUPT * largest)
+            )
+        is_gradual[flagged] = fades.repeat(ends - starts + 1)
+    return is_gradual

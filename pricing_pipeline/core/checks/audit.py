@@ -8,9 +8,11 @@ import numpy as np
 
 from pricing_pipeline.core.checks.assumptions import check_assumptions
 from pricing_pipeline.core.checks.identification import check_identification
+from pricing_pipeline.core.checks.model_fit import check_model_fit, check_switching
 from pricing_pipeline.core.checks.propensity import check_propensity_calibration
 from pricing_pipeline.core.checks.proxy import check_proxy
 from pricing_pipeline.core.checks.reward_rate import check_reward_rate
+from pricing_pipeline.core.checks.shelves import check_shelves
 from pricing_pipeline.core.checks.zero_propensity import check_zero_propensity
 from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.demand.fit import fit_panel
@@ -24,6 +26,9 @@ CHECKS = {
     "propensity_calibration": "Prices were drawn as often as the logged probabilities say.",
     "reward_rate": "No day, arm or product sold so oddly that its feed looks broken.",
     "identification": "The logs can give the causal effect of price.",
+    "model_fit": "What the model leaves unexplained does not depend on any price that was drawn.",
+    "switching": "Switching between a category's products could be measured.",
+    "stock": "No run of zeros looks like an empty shelf that the logs do not record.",
     "proxy_reward": "Where there is a proxy for pending sales, it tracks the real ones.",
     "assumptions": "List prices, costs and traffic are there for every product that needs them.",
 }
@@ -43,13 +48,14 @@ def audit(panel: Panel, options: ModelOptions, ladder: Sequence[float], accepted
     fit: DemandFit | None
     try:
         fit = fit_panel(panel, options)
-        findings += check_identification(panel, fit, options)
+        findings += [*check_identification(panel, fit, options), *check_model_fit(fit), *check_switching(panel, fit)]
     except NotIdentifiedError as error:
         fit = None
         findings += check_identification(panel, error, options)
     findings += [
         *check_zero_propensity(panel, rungs),
         *check_propensity_calibration(panel, rungs),
+        *check_shelves(panel, fit),
         *check_proxy(panel),
         *check_assumptions(panel, fit),
     ]

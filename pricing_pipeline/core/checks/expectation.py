@@ -1,25 +1,30 @@
 """What each row should have sold, and how surprising a group of rows is beside that.
 
-The expectation comes from the row's series, its prices and its day's sitewide level. A row's
-variance is v + s v^2: the likelihood's own v, and a shock to its score with variance s.
+The expectation comes from the row's series, its prices, its day's sitewide level and its category's
+level that week. A row's variance is v + s v^2: the likelihood's own v, and a shock to its score with variance s.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq
-from scipy.special import xlogy
+from scipy.special import ndtri, xlogy
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
-from pricing_pipeline.core.demand.form import Form, usual_form
+from pricing_pipeline.core.demand.equation_fit import usual_spreads
 from pricing_pipeline.core.demand.glm import ROUGH, fit_glm, stack
+from pricing_pipeline.core.demand.mixed import Mixed
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.demand.sample import Sample
-from pricing_pipeline.core.demand.shrinkage import NO_SPREAD, Slopes
-from pricing_pipeline.core.demand.working import linearise
-from pricing_pipeline.core.market.equation import PRICE_TERMS
+from pricing_pipeline.core.demand.working import Cells, linearise, response_of
+from pricing_pipeline.core.market.logged_prices import Form, usual_form
+from pricing_pipeline.core.market.terms import PRICE_TERMS
 
 _SUSPECT_WEIGHT = 1e-3  # not zero, so that a series whose rows are all suspect still has an intercept
+SALE_DEPTH = 0.03  # the mean discount that makes a day a sale day
+_STRONG_SEASON = 0.6  # from the lowest day to the highest, in the score
+_LEFT_BY_A_THRESHOLD = 0.25  # of the differences between rungs
 _LARGEST_SQUARE = 16.0  # what one row may add to the estimate of the shocks
 
 
@@ -48,11 +53,11 @@ class Expectation:
 
 def regressors(sample: Sample) -> dict[str, Floats]:
     """The usual price terms, and the depth of the day's sale, which stands for its marketing push."""
-    terms = usual_form(sample.panel).price_terms(sample)
+    terms = sample.price_terms(usual_form(sample.panel))
     # The anchor is not known yet, so the others' shapes get a term each.
     shorter = usual_form(sample.panel).memory ** 3
-    terms[" recent"], terms[" rise"] = list(Form("loss_averse", shorter).price_terms(sample).values())[1:]
-    terms[" lowest"] = Form("lowest", shorter**0.5).price_terms(sample)["short_run"]
+    terms[" recent"], terms[" rise"] = list(sample.price_terms(Form("loss_averse", shorter)).values())[1:]
+    terms[" lowest"] = sample.price_terms(Form("lowest", shorter**0.5))["short_run"]
     terms[" sale"] = sale_depth(sample)[group_codes(sample.panel.period[sample.rows])]
     return sample.controls | {name: terms[name] for name in sample.independent(terms)}
 
@@ -64,29 +69,74 @@ def sale_depth(sample: Sample) -> Floats:
     return ratio(group_sum(day, -np.log(panel.multiplier[rows]) * history), group_sum(day, history))
 
 
-def expect(sample: Sample, terms: dict[str, Floats], clean: Bools) -> Expectation:
-    """Learned from the clean rows, for all rows."""
+def expect(sample: Sample, terms: dict[str, Floats], rung: Ints, clean: Bools) -> Expectation:
+    """Learned from the clean rows, for all rows. `rung` is 0 off the ladder."""
     outcome, day = sample.outcome, group_codes(sample.panel.period[sample.rows])
     learned = outcome.weighted(np.where(clean, 1.0, _SUSPECT_WEIGHT))
-    glm = fit_glm(learned, terms, sample.effects, tolerance=10 * ROUGH)
+    season = _season(sample, learned, day)[day]
+    glm = fit_glm(learned, terms, sample.effects, offset=season, tolerance=10 * ROUGH)
     score = glm.score
     if prices := {name: terms[name] for name in PRICE_TERMS if name in terms}:
-        working = linearise(sample, glm, prices)
-        slopes = Slopes.of(working, np.array([*map(working.whiten, prices.values())]), NO_SPREAD).with_best_spreads()
-        departure = slopes.by_product - slopes.by_product.mean(axis=0)
+        working = linearise(Cells(sample), glm)
+        parts = ((name, working.split(column)) for name, column in prices.items())
+        sums = working.sums(parts, working.split(response_of(glm) - score))
+        slopes = Mixed(sums, usual_spreads()).with_best_spreads().by_product
+        departure = slopes - slopes.mean(axis=0)
         within = sample.effects.partial_out(stack(prices, len(day)), glm.variance)
         score = score + np.sum(within * departure[sample.product].T, axis=0)
 
-    level = np.zeros(day[-1] + 1)
-    for _ in range(8):
-        mean, variance = learned.mean_and_variance(score + level[day])
-        step = np.clip(ratio(group_sum(day, learned.units - mean), group_sum(day, variance)), -1, 1)
-        level += step
-        if np.abs(step).max() < ROUGH:
-            break
+    score = score - season
+    level = _day_levels(learned, score, day)
+    residual, variance = learned.residual_and_weight(score + level[day])
+    category_week = group_codes(sample.panel.category_of_product[sample.product], sample.week)
+    score += _shrunken_levels(category_week, residual, variance) + _threshold(rung, residual, variance)
     mean, variance = outcome.mean_and_variance(score + level[day])
     shock = _shock_variance((outcome.units - mean)[clean], variance[clean])
     return Expectation(outcome, day, sample.product, score, level, mean, variance, shock)
+
+
+def _season(sample: Sample, outcome: Outcome, day: Ints) -> Floats:
+    """(days,): the shop's level, smoothed and bridged over its sales. Left in, a strong season would bend the slopes."""
+    usual = fit_glm(outcome, sample.controls, sample.effects, tolerance=50 * ROUGH).score
+    level = pd.Series(_day_levels(outcome, usual, day)).mask(sale_depth(sample) > SALE_DEPTH)
+    level = level.rolling(7, 1, center=True).median().interpolate(limit_direction="both").fillna(0).to_numpy()
+    return level * (np.ptp(level) > _STRONG_SEASON)
+
+
+def _day_levels(outcome: Outcome, score: Floats, day: Ints) -> Floats:
+    level = np.zeros(day[-1] + 1)
+    for _ in range(8):
+        residual, variance = outcome.residual_and_weight(score + level[day])
+        step = np.clip(ratio(group_sum(day, residual), group_sum(day, variance)), -1, 1)
+        level += step
+        if np.abs(step).max() < ROUGH:
+            break
+    return level
+
+
+def _shrunken_levels(cell: Ints, residual: Floats, variance: Floats) -> Floats:
+    """By row. The cells' spread is a robust one, so that one broken cell among steady ones is not explained away."""
+    weight = np.maximum(group_sum(cell, variance), 1e-9)
+    level = np.log1p(np.maximum(group_sum(cell, residual) / weight, -0.9))
+    spread = max(robust_spread(level - np.median(level)) ** 2 - float(np.median(1 / weight)), 0.0)
+    return (level * spread / (spread + 1 / weight))[cell]
+
+
+def _threshold(rung: Ints, residual: Floats, variance: Floats) -> Floats | float:
+    """By row: one drop between two rungs, if that is what sets the rungs apart. A broken arm is a bump instead."""
+    weight = group_sum(rung, variance) * (np.arange(rung.max() + 1) > 0)
+    level, place = ratio(group_sum(rung, residual), weight), np.arange(len(weight))
+    for above in place[2:] if np.count_nonzero(weight) > 4 else ():
+        design = np.c_[np.ones(len(place)), place, place >= above]
+        found = np.linalg.lstsq(design * np.sqrt(weight)[:, None], level * np.sqrt(weight))[0]
+        if found[2] < 0 and weight @ (level - design @ found) ** 2 < _LEFT_BY_A_THRESHOLD * (weight @ level**2):
+            return (design @ found * (weight > 0))[rung]
+    return 0.0
+
+
+def robust_spread(values: Floats) -> float:
+    """The standard deviation of a centred normal with the same median size."""
+    return float(np.median(np.abs(values)) / ndtri(0.75))
 
 
 def surprise(cells: Outcome, expected: Floats, noise: Floats) -> Floats:

@@ -8,12 +8,12 @@ import numpy as np
 from pricing_pipeline.core.arrays import group_codes, group_sum
 from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.demand.evidence import sample_of
-from pricing_pipeline.core.demand.form import usual_form
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import NotIdentifiedError, some_of
 from pricing_pipeline.core.evaluation.importance import FEWEST_EFFECTIVE_DRAWS
 from pricing_pipeline.core.market.gaps import ZEROS_ABSENT, lacks_zeros, share_absent
+from pricing_pipeline.core.market.logged_prices import usual_form
 from pricing_pipeline.core.market.panel import Panel
 
 _finding = partial(Finding, "identification")
@@ -35,9 +35,9 @@ def check_identification(panel: Panel, fit: DemandFit | NotIdentifiedError, opti
             "Prices are redrawn too often to separate the short run from the long run: customers never get used to "
             "one, so the long-run slope is mostly extrapolated. Hold each price for a week or more.",
         )
-    doubts, slope = doubts_about(fit), fit.long_run
+    doubts, (slope, reach) = doubts_about(fit), fit.slope_across_evidence()
     yield from (_finding("warning", message) for message in doubts)
-    if not doubts and slope["ci_high"] >= 0 and slope["ci_high"] - slope["ci_low"] > _WIDEST_USEFUL_INTERVAL:
+    if not doubts and slope + reach >= 0 and 2 * reach > _WIDEST_USEFUL_INTERVAL:
         message = (
             f"Sales clearly respond to a new price, but the lasting slope could be zero or positive ({_shown(fit)})."
         )
@@ -75,7 +75,8 @@ def doubts_about(fit: DemandFit) -> list[str]:
 
 
 def _shown(fit: DemandFit) -> str:
-    return "long run {estimate:+.2f}, 95% interval {ci_low:+.2f} to {ci_high:+.2f}".format(**fit.long_run)
+    slope, reach = fit.slope_across_evidence()
+    return f"long run {slope:+.2f}, 95% interval {slope - reach:+.2f} to {slope + reach:+.2f}"
 
 
 def _is_redrawn_too_often(panel: Panel) -> bool:

@@ -6,11 +6,11 @@ import numpy as np
 
 from pricing_pipeline.core.arrays import Bools, group_sum, ratio, t_quantile
 from pricing_pipeline.core.contracts.findings import Finding
-from pricing_pipeline.core.demand.form import STATIC
 from pricing_pipeline.core.demand.glm import fit_glm
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.demand.sample import build_sample
 from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.market.logged_prices import STATIC
 from pricing_pipeline.core.market.panel import Panel
 
 _LEAST_CORRELATION = 0.5
@@ -51,9 +51,9 @@ def _fault(panel: Panel) -> str | None:
     """It must move with units within a series, and in the same proportion at every price."""
     try:
         sample = build_sample(panel, Outcome("poisson", panel.units, panel.proxy), np.ones_like(panel.trusted))
-        if not STATIC.is_identified(sample):
+        if not sample.identifies(STATIC):
             raise NotIdentifiedError
-        terms = STATIC.price_terms(sample)
+        terms = sample.price_terms(STATIC)
         glm = fit_glm(sample.outcome, terms, sample.effects)
     except NotIdentifiedError:
         return "too few matured rows, at different prices, have both to compare."

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.evaluation.model_assisted import CLEAR_OF_NOISE
 
-_CLEAR_OF_NOISE = 1.6  # times a 95% reach: about three standard errors, as many policies are tested
 _WORTH_SAYING = 0.02
 
 
@@ -25,7 +25,7 @@ def check_agreement(estimates: pd.DataFrame) -> Iterator[Finding]:
     """The sustained estimate is the simulator's over the same dates, plus what the logs add to it."""
     for row in estimates[(estimates["estimator"] == "sustained") & (estimates["status"] == "ok")].itertuples():
         gap = abs(row.logs_less_model)
-        if gap > _CLEAR_OF_NOISE * row.logs_less_model_reach and gap > _WORTH_SAYING * abs(row.estimate):
+        if gap > CLEAR_OF_NOISE * row.logs_less_model_reach and gap > _WORTH_SAYING * abs(row.estimate):
             yield Finding(
                 "simulator_agreement",
                 "warning",

@@ -24,7 +24,8 @@ def check_reward_rate(panel: Panel, ladder: Floats, accepted: Collection[date] =
     """The findings, and which of the panel's rows are in error."""
     everything, in_error = np.ones_like(panel.trusted), np.zeros_like(panel.trusted)
     try:
-        sample = build_sample(panel, sales_of(panel, everything), everything)
+        # An empty shelf is no broken feed, and has a check of its own.
+        sample = build_sample(panel, sales_of(panel, everything), ~panel.with_empty_shelves().sold_out)
         rung = rung_of(panel.multiplier[sample.rows], panel.list_price[sample.rows], ladder)
         found = find_anomalies(sample, rung)
     except NotIdentifiedError as error:

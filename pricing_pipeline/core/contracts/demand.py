@@ -14,9 +14,9 @@ from pricing_pipeline.core.contracts.columns import (
 )
 
 _TERMS = {
-    "term": text("long_run, short_run, loss_extra, memory, weekend or a control."),
+    "term": text("One of demand_terms that the shop likely has, memory, weekend or a control."),
     "estimate": number("The catalogue's average. Slopes act on log-odds with traffic, else on log units."),
-    "std_error": number("Cluster-robust; 0 for a value that was given."),
+    "std_error": number("Allowing for shared shocks; 0 for a value that was given."),
     **interval("the estimate"),
     "evidence": EVIDENCE,
 }
@@ -37,14 +37,18 @@ DEMAND_MODEL = table(
     anchor=text("How customers form their reference price."),
     memory=number("The share of the reference that lasts one period."),
     memory_source=text("estimated, settings, reference_price or unused."),
+    curvature=number("How far a category's price index lies above its mean log price, per unit of variance."),
+    plain=flag("Whether it is the plain GLM, as with pooled = true."),
+    separates_switching=flag("Whether the prices can tell a product's own price from its category's."),
     pooled=flag("Whether all products share one set of slopes."),
     time_effects=flag("Whether each date has an intercept."),
     evidence=EVIDENCE,
     lacks_zeros=flag("Whether periods that sold nothing seem to be left out, which flattens the slope."),
     rows=count("Rows that the slopes were fitted to."),
     draws=count("Draws among those rows, if they were randomised."),
-    degrees_of_freedom=count("Of the t intervals: clusters less one."),
+    degrees_of_freedom=count("Of the t intervals: about the clusters less one."),
     weekend=number("The weekend's effect in recent weeks."),
+    shock=number("The variance of a product's weekly shock to its score."),
     shared_level_variance=number("Uncertainty in the level of demand that all series share."),
     lowest_multiplier=number("The lowest multiple of list price in the evidence."),
     highest_multiplier=number("The highest."),
@@ -54,10 +58,10 @@ DEMAND_MODEL = table(
 
 DEMAND_COVARIANCE = table(
     "demand_covariance",
-    "The covariance of the terms.",
+    "The covariance of the terms' averages over products, weighted by revenue.",
     term=text("One term."),
     other_term=text("Another, or the same."),
-    covariance=number("Cluster-robust."),
+    covariance=number("Allowing for shared shocks."),
 )
 
 DEMAND_ANCHORS = table(
@@ -75,15 +79,14 @@ DEMAND_ANCHORS = table(
 
 DEMAND_PRODUCTS = table(
     "demand_products",
-    "Each product's slopes.",
+    "Each product's response to its own price. demand_slopes has every term.",
     product_id=PRODUCT,
+    category=text("Its category.", nullable=True),
     long_run=number("The lasting response to log price."),
     short_run=number("The extra response to the gap from the reference."),
     loss_extra=number("The further response to a price above the reference."),
     long_run_std_error=number("With the uncertainty that all products share."),
-    own_long_run_variance=number("Of its departure from the catalogue's slope."),
-    own_short_run_variance=number("Likewise."),
-    own_covariance=number("Between those two departures."),
+    weight=number("Its share of the revenue in the evidence."),
     in_fit=flag("Whether its own rows were fitted; otherwise it borrows its slopes."),
     evidence=EVIDENCE,
 )
@@ -99,6 +102,7 @@ DEMAND_SERIES = table(
     list_price=number("Its latest list price."),
     list_price_inferred=flag("Whether a logged price stands in for the list price."),
     unit_cost=number("Its latest cost.", nullable=True),
+    tax_rate=number("The tax that its price includes, as a share of the net price."),
     min_price=number("The lowest price allowed.", nullable=True),
     max_price=number("The highest price allowed.", nullable=True),
     price=number("The last price that it charged."),
@@ -106,23 +110,93 @@ DEMAND_SERIES = table(
     level=number("Its score at list price on a weekday."),
     level_variance=number("Of that score."),
     **{
-        f"mean_{term}": number(f"The recent mean of what {term} multiplies.")
-        for term in ("long_run", "short_run", "loss_extra", "memory")
-    },
-    **{
-        f"traffic_{weekday}": number("Recent sessions on that weekday; without traffic, its share of days with a row.")
+        f"traffic_{weekday}": number(
+            "Recent sessions on that weekday at list price; without traffic, its share of days with a row."
+        )
         for weekday in ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
     },
+    share=number("Its weight in the price index of its category and store; 0 without neighbours."),
+    today=number("Its demand in the coming week, over that of its recent rows."),
+    season=count("Its curve in demand_outlook."),
+    supply=number("Units supplied per period; null where no limit has shown.", nullable=True),
+    supply_cycle=number("Periods between refills of its shelf; null where deliveries add up.", nullable=True),
+    supply_variance=number("Of the units on the shelf after a refill."),
+    stock_in_hand=number("Units left, where deliveries add up."),
+    availability=number("Its recent sales, over those that demand and this supply explain."),
     evidence=EVIDENCE,
+)
+
+DEMAND_TERMS = table(
+    "demand_terms",
+    "Every price term in the model, however unlikely.",
+    term=text("Its name."),
+    topic=text("price, reference, curve, category, earlier or visits."),
+    meaning=text("In words."),
+    chance=number("That the shop has it."),
+    estimate=number("The catalogue's average slope, allowing for that chance."),
+    std_error=number("Likewise."),
+    differs=flag("Whether its slope differs by product or by category."),
+    evidence=EVIDENCE,
+)
+
+DEMAND_SLOPES = table(
+    "demand_slopes",
+    "Each product's slope on each term, and the memory and the curvature.",
+    product_id=PRODUCT,
+    term=text("The term."),
+    slope=number("The product's."),
+    recent_mean=number("Of what the slope multiplies, on the rows that give the product's level."),
+)
+
+DEMAND_DEPARTURES = table(
+    "demand_departures",
+    "The uncertainty in how each product's or category's slopes depart from the average.",
+    product_id=text("The product; null on a category's rows.", nullable=True),
+    category=text("The category, on its rows.", nullable=True),
+    term=text("One term."),
+    other_term=text("Another, or the same."),
+    covariance=number("Between the departures in those two."),
+)
+
+DEMAND_OUTLOOK = table(
+    "demand_outlook",
+    "How season and trend move demand after the logs end. Further years repeat the last 52 weeks.",
+    season=count("A curve, which series follow."),
+    week=count("From 0, the first after the logs."),
+    factor=number("Demand over that of week 0."),
+)
+
+DEMAND_RECENT_PRICES = table(
+    "demand_recent_prices",
+    "The last weeks' changes of price, where earlier prices bear on demand.",
+    series=count("As in demand_series."),
+    periods_ago=count("1 is the logs' last period."),
+    multiplier=number("Of list price, from then on."),
+)
+
+DEMAND_MISFITS = table(
+    "demand_misfits",
+    "Each test that the model failed against the drawn prices, with a row per rung.",
+    test=text("What was tested against which draws."),
+    message=text("What it found."),
+    multiplier=number("The rung."),
+    effect=number("How far log demand at that held price lies above the model's, measured against list price."),
+    std_error=number("Of that."),
 )
 
 FIT_TABLES = (
     DEMAND_PARAMETERS,
     DEMAND_MODEL,
+    DEMAND_TERMS,
     DEMAND_COVARIANCE,
+    DEMAND_DEPARTURES,
     DEMAND_ANCHORS,
     DEMAND_PRODUCTS,
+    DEMAND_SLOPES,
     DEMAND_SERIES,
+    DEMAND_OUTLOOK,
+    DEMAND_RECENT_PRICES,
+    DEMAND_MISFITS,
 )
 
 BACKTEST = table(

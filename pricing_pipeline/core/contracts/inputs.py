@@ -59,6 +59,7 @@ LOGS = pa.DataFrameSchema(
             "An early signal of units, for rows whose sales are pending.", NOT_NEGATIVE, nullable=True
         ),
         "reference_price": number("The price that customers expected.", POSITIVE, nullable=True),
+        "stock": number("Units left at the period's end. 0 is sold out, and less is unknown.", nullable=True),
     },
     unique=["date", "product_id", "store_id"],
 )
@@ -73,16 +74,25 @@ PRODUCTS = pa.DataFrameSchema(
         "category": text("The group of similar products.", nullable=True),
         "min_price": number("The lowest price allowed.", NOT_NEGATIVE, nullable=True),
         "max_price": number("The highest price allowed.", POSITIVE, nullable=True),
+        "tax_rate": number(
+            "The tax on top of the net price, as a share of it, where prices include it.",
+            pa.Check.in_range(0, 1, include_max=False, error="must be a share below 1, such as 0.2 or 20%"),
+            nullable=True,
+        ),
     },
     unique=["product_id"],
 )
 
-_MODEL_TERMS = ("long_run", "short_run", "loss_extra", "memory", "weekend")
+_MODEL_TERMS = ("long_run", "short_run", "loss_extra", "memory", "curvature", "weekend")
 
 
 def logs_schema(controls: Sequence[str] = ()) -> pa.DataFrameSchema:
     """The contract of `logs`, with a column for each control."""
-    taken = {*LOGS.columns, *_MODEL_TERMS}
+    # A control may be called stock, which is then no count of units on the shelf.
+    ours = {
+        name: each for name, each in LOGS.columns.items() if name != "stock" or name not in map(str.lower, controls)
+    }
+    taken = {*ours, *_MODEL_TERMS}
     for name in controls:
         if name.lower() in taken:
             raise InputError(
@@ -92,7 +102,7 @@ def logs_schema(controls: Sequence[str] = ()) -> pa.DataFrameSchema:
         if not name[:1].isalnum():
             raise InputError(f"A control's name must start with a letter or a digit, unlike '{name}'.")
         taken.add(name.lower())
-    return with_columns(LOGS, {**LOGS.columns, **{name: number("A control of the demand model.") for name in controls}})
+    return with_columns(LOGS, {**ours, **{name: number("A control of the demand model.") for name in controls}})
 
 
 def required_columns(schema: pa.DataFrameSchema) -> list[str]:

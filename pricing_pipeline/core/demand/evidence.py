@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Bools, distinct_count
-from pricing_pipeline.core.demand.form import STATIC, usual_form
 from pricing_pipeline.core.demand.glm import ROUGH, Glm
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.demand.sample import Sample, build_sample, sales_of
 from pricing_pipeline.core.errors import NotIdentifiedError, some_of
+from pricing_pipeline.core.market.logged_prices import STATIC, usual_form
 from pricing_pipeline.core.market.panel import Panel
 
 _COST_OF_A_DATE = 3.0  # in dispersion-adjusted deviance: chance gains 1, and all but never 3
@@ -36,7 +36,14 @@ def sample_of(panel: Panel, wanted: Bools, options: ModelOptions) -> tuple[Outco
         try:
             dated = build_sample(panel, sales, wanted, time_effects=True, earlier=plain)
             _require_price_variation(dated)
-            return sales, dated if options.time_effects or _dates_help(plain, dated, options) else plain
+            left = 1.0 if options.time_effects else _price_variation(dated) / _price_variation(plain)
+            if options.time_effects or (left >= _LEAST_VARIATION_LEFT and _move_together_unduly(plain, left)):
+                return sales, dated.with_effects(dated.effects, has_free_dates=True)
+            if left >= _LEAST_VARIATION_LEFT and _dates_help(plain, dated, options):
+                # In a shop of one category, free dates would absorb the response to the category's prices.
+                is_free = not dated.is_randomised and panel.category_of_product.any()
+                return sales, dated.with_effects(dated.effects, has_free_dates=bool(is_free))
+            return sales, plain
         except NotIdentifiedError:
             if options.time_effects:
                 _require_price_variation(plain)  # the plainer reason first
@@ -46,9 +53,9 @@ def sample_of(panel: Panel, wanted: Bools, options: ModelOptions) -> tuple[Outco
 
 
 def _require_price_variation(sample: Sample) -> None:
-    if STATIC.is_identified(sample):
+    if sample.identifies(STATIC):
         return
-    if sample.varies(STATIC.price_terms(sample)):
+    if sample.varies(sample.price_terms(STATIC)):
         raise NotIdentifiedError(
             f"Prices move only together with {some_of(sample.controls)}, so the two effects cannot be told "
             "apart. Randomise prices, product by product."
@@ -64,17 +71,16 @@ def _require_price_variation(sample: Sample) -> None:
     )
 
 
-def _dates_help(plain: Sample, dated: Sample, options: ModelOptions) -> bool:
-    left = _price_variation(dated) / _price_variation(plain)
-    if left < _LEAST_VARIATION_LEFT:
-        return False
-    # Draws with fixed probabilities seldom move together. An unlogged rise in list prices does, and is no evidence.
+def _move_together_unduly(plain: Sample, left: float) -> bool:
+    """Draws with fixed probabilities seldom move together. An unlogged rise in list prices does, and is no evidence."""
     is_fixed_split = plain.is_randomised and len(pd.unique(plain.panel.probability[plain.rows])) <= _MOST_FIXED_CHANCES
-    if is_fixed_split and 1 - left > _BEYOND_CHANCE / distinct_count(plain.product):
-        return True
+    return is_fixed_split and 1 - left > _BEYOND_CHANCE / distinct_count(plain.product)
+
+
+def _dates_help(plain: Sample, dated: Sample, options: ModelOptions) -> bool:
     usual = usual_form(plain.panel, options.memory)
-    form = usual if options.anchor != "none" and usual.is_identified(dated) else STATIC
-    without, with_dates = form.fit(plain, tolerance=ROUGH), form.fit(dated, tolerance=ROUGH)
+    form = usual if options.anchor != "none" and dated.identifies(usual) else STATIC
+    without, with_dates = plain.fit(form, ROUGH), dated.fit(form, ROUGH)
     # Deviances, because date effects drop the dates on which nothing sold, which they fit exactly.
     gain = _deviance(plain, without) - _deviance(dated, with_dates)
     added = with_dates.parameters - without.parameters
@@ -86,4 +92,4 @@ def _deviance(sample: Sample, glm: Glm) -> float:
 
 
 def _price_variation(sample: Sample) -> float:
-    return float(np.sum(sample.effects.partial_out(sample.log_multiplier[None]) ** 2))
+    return float(np.sum(sample.effects.partial_out(sample.prices().log_price[None]) ** 2))

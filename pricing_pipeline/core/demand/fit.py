@@ -1,112 +1,116 @@
 """From a panel to a fitted demand model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from pricing_pipeline.core.arrays import Floats, distinct_count, group_count, t_quantile
-from pricing_pipeline.core.demand.baseline import baseline_of
+from pricing_pipeline.core.arrays import Floats, distinct_count, group_codes, group_count, group_sum, ratio, t_quantile
+from pricing_pipeline.core.demand.baseline import Baseline
+from pricing_pipeline.core.demand.equation_fit import LIKELY
 from pricing_pipeline.core.demand.evidence import evidence_sample
-from pricing_pipeline.core.demand.form import Form
+from pricing_pipeline.core.demand.misfit import COLUMNS, Residuals, find_misfits
 from pricing_pipeline.core.demand.options import ModelOptions
+from pricing_pipeline.core.demand.response import Learned, estimates_memory, is_pooled, learn_response, rungs_of
 from pricing_pipeline.core.demand.result import DemandFit, Evidence, MemorySource, Model
-from pricing_pipeline.core.demand.sample import Sample
-from pricing_pipeline.core.demand.shrinkage import NO_SPREAD, VARYING, Slopes
-from pricing_pipeline.core.demand.structure import choose_form
-from pricing_pipeline.core.demand.working import linearise
-from pricing_pipeline.core.market.equation import PRICE_TERMS
+from pricing_pipeline.core.demand.rows import FittedRows
+from pricing_pipeline.core.demand.sample import Sample, visits_of
 from pricing_pipeline.core.market.gaps import lacks_zeros
+from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.panel import Panel
-
-_FEWEST_PRODUCTS_TO_VARY = 3
+from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, PRICE_TERMS, SHAPES, term_named
 
 
 @dataclass(frozen=True)
-class Terms:
-    estimates: dict[str, float]  # the catalogue's averages
-    covariance: pd.DataFrame
-    products: pd.DataFrame
+class _Errors:
+    """What the fit leaves uncertain."""
+
+    names: list[str]
+    covariance: Floats  # of the slopes' average, weighted by revenue
+    std_errors: dict[str, float]  # of their plain mean
+    degrees_of_freedom: int
+    chances: dict[str, float]
+    departures: pd.DataFrame
 
 
 def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
+    panel = panel if options.pooled else panel.with_empty_shelves()
     sales, sample = evidence_sample(panel, options)
-    is_few = distinct_count(sample.product) < _FEWEST_PRODUCTS_TO_VARY
-    pooled = is_few if options.pooled is None else options.pooled
-    form, anchors = choose_form(sample, options, pooled)
-    source = _memory_source(panel, form, options)
-    terms = fit_terms(sample, form, pooled=pooled, memory_is_estimated=source == "estimated")
-    baseline = baseline_of(panel, sales, form, terms.estimates, terms.products, sample)
+    learned = learn_response(sample, options)
+    response, evidence, count = learned.response, evidence_of(sample), len(panel.products)
+    form, source = response.form, _memory_source(panel, response.form, options)
+    shock = learned.equations[0].working.shock if learned.equations else 0.0
+    revenue = group_sum(sample.product, sample.outcome.units * panel.list_price[sample.rows], count)
+    weight = revenue / revenue.sum()
+    errors = _in_full(learned, weight) if learned.equations else _plain(sample, learned, source == "estimated")
+    baseline = Baseline(panel, sales, response, sample, shock)
 
-    estimates = terms.estimates | ({} if source == "unused" else {"memory": form.memory})
-    std_errors = dict(zip(terms.covariance, np.sqrt(np.diag(terms.covariance)), strict=True))
-    if "weekend" not in estimates and baseline.weekend_std_error is not None:
-        estimates["weekend"], std_errors["weekend"] = baseline.weekend, baseline.weekend_std_error
-    multipliers = panel.multiplier[sample.rows]
+    means = {name: float(slope.mean()) for name, slope in response.slopes.items()}
+    estimates = {name: mean for name, mean in means.items() if errors.chances[name] >= LIKELY}
+    estimates |= ({} if source == "unused" else {"memory": form.memory}) | response.controls
+    std_errors, levels = dict(errors.std_errors), baseline.levels
+    if "weekend" not in estimates and levels.weekend_std_error is not None:
+        estimates["weekend"], std_errors["weekend"] = levels.weekend, levels.weekend_std_error
+    multipliers = sample.prices(form).multiplier
     model = Model(
         family=sales.family,
         anchor=form.anchor,
         memory=form.memory,
         memory_source=source,
-        pooled=pooled,
+        curvature=form.curvature,
+        plain=not learned.equations,
+        pooled=is_pooled(sample, options),
+        separates_switching=CROSS.name in errors.chances,
         time_effects=sample.effects.dates is not None,
-        evidence=evidence_of(sample),
+        evidence=evidence,
         lacks_zeros=lacks_zeros(panel),
         rows=len(sample.rows),
         draws=group_count(sample.draws) if sample.is_randomised else 0,
-        degrees_of_freedom=sample.clusters.degrees_of_freedom,
-        weekend=baseline.weekend,
-        shared_level_variance=baseline.shared_level_variance,
+        degrees_of_freedom=errors.degrees_of_freedom,
+        weekend=levels.weekend,
+        shock=shock,
+        shared_level_variance=baseline.outlook.variance or levels.shared_variance,
         lowest_multiplier=float(multipliers.min()),
         highest_multiplier=float(multipliers.max()),
         next_date=pd.Timestamp(panel.calendar.date_of(np.array(panel.n_periods))),
         period_days=panel.calendar.period_days,
     )
-    pairs = terms.covariance.rename_axis(index="term", columns="other_term").stack()
+    misfits = pd.DataFrame(columns=COLUMNS)
+    if sample.is_randomised:
+        misfits = find_misfits(panel, rungs_of(sample), list(_residuals(sample, learned)))
+    size = len(errors.names)
+    pairs = {"term": np.repeat(errors.names, size), "other_term": errors.names * size}
     return DemandFit(
         model=model,
-        parameters=parameter_table(estimates, std_errors, sample),
-        covariance=pairs.reset_index(name="covariance"),
-        anchors=anchors.assign(evidence=model.evidence),
-        products=terms.products,
-        series=baseline.series.assign(evidence=model.evidence),
+        parameters=parameter_table(estimates, std_errors, evidence, errors.degrees_of_freedom),
+        terms=_term_table(means, errors).assign(evidence=evidence),
+        covariance=pd.DataFrame(pairs | {"covariance": errors.covariance.ravel()}),
+        departures=errors.departures,
+        anchors=learned.anchors.assign(evidence=evidence),
+        products=_product_table(sample, learned, errors, weight),
+        slopes=slope_table(baseline),
+        series=baseline.series().assign(evidence=evidence),
+        outlook=baseline.outlook.table(),
+        recent_prices=baseline.recent_prices(),
+        misfits=misfits,
     )
-
-
-def fit_terms(sample: Sample, form: Form, *, pooled: bool, memory_is_estimated: bool) -> Terms:
-    """The plain GLM. Unless pooled, the price terms then come from the working model around it."""
-    glm, prices = form.fit(sample), form.price_terms(sample)
-    estimates = dict(glm.coefficients)
-    # To first order memory is one more term, and the others' errors then carry its uncertainty.
-    memory = {"memory": form.memory_effect(sample, estimates)} if memory_is_estimated else {}
-    names = [*prices, *memory, *sample.controls]
-    covariance = sample.covariance(glm, prices | memory | sample.controls)
-    by_product = np.tile([estimates[name] for name in prices], (len(sample.panel.products), 1))
-    own: Floats = np.zeros((len(by_product), len(prices), len(prices)))
-    if not pooled:
-        working = linearise(sample, glm, prices)
-        white = np.array([*map(working.whiten, (prices | memory).values())])
-        slopes = Slopes.of(working, white[: len(prices)], NO_SPREAD).with_best_spreads()
-        by_product, own = slopes.by_product, slopes.own_covariance()
-        estimates |= dict(zip(prices, by_product.mean(axis=0).tolist(), strict=True))
-        of_controls = covariance[len(white) :, len(white) :]
-        covariance = block_diag(Slopes.of(working, white, slopes.spreads).covariance_of_average(), of_controls)
-    products = _product_table(sample, by_product, own, covariance[0, 0])
-    return Terms(estimates, pd.DataFrame(covariance, index=names, columns=names), products)
 
 
 def evidence_of(sample: Sample) -> Evidence:
     return "randomised" if sample.is_randomised else "observational"
 
 
-def parameter_table(estimates: dict[str, float], std_errors: dict[str, float], sample: Sample) -> pd.DataFrame:
+def parameter_table(
+    estimates: dict[str, float], std_errors: dict[str, float], evidence: Evidence, degrees_of_freedom: int
+) -> pd.DataFrame:
     """A term with no standard error was given, not estimated."""
-    leading = [name for name in (*PRICE_TERMS, "memory", "weekend") if name in estimates]
+    leading = [name for name in (*PRICE_TERMS, "memory") if name in estimates]
     terms = [*leading, *(name for name in estimates if name not in leading)]
     estimate = np.array([estimates[name] for name in terms])
     std_error = np.array([std_errors.get(name, 0.0) for name in terms])
-    reach = t_quantile(sample.clusters.degrees_of_freedom) * std_error
+    reach = t_quantile(degrees_of_freedom) * std_error
     bounds = np.array([(0.0, 1.0) if name == "memory" else (-np.inf, np.inf) for name in terms]).T
     return pd.DataFrame(
         {
@@ -115,9 +119,123 @@ def parameter_table(estimates: dict[str, float], std_errors: dict[str, float], s
             "std_error": std_error,
             "ci_low": np.clip(estimate - reach, *bounds),
             "ci_high": np.clip(estimate + reach, *bounds),
+            "evidence": evidence,
+        }
+    )
+
+
+def slope_table(baseline: Baseline) -> pd.DataFrame:
+    response, ids = baseline.response, baseline.panel.products["product_id"]
+    slopes = response.slopes | {name: np.full(len(ids), getattr(response.form, name)) for name in SHAPES}
+    product, term = np.tile(np.arange(len(ids)), len(slopes)), np.arange(len(slopes)).repeat(len(ids))
+    return pd.DataFrame(
+        {
+            "product_id": ids.array.take(product),
+            "term": pd.array(list(slopes), "str").take(term),
+            "slope": np.concatenate(list(slopes.values())),
+            "recent_mean": np.concatenate([baseline.levels.means.get(name, np.zeros(len(ids))) for name in slopes]),
+        }
+    )
+
+
+def _plain(sample: Sample, learned: Learned, memory_is_estimated: bool) -> _Errors:
+    response = learned.response
+    columns = sample.price_terms(response.form)
+    if memory_is_estimated:
+        columns["memory"] = response.shape_column("memory", sample.prices(response.form), sample.product)
+    columns |= sample.controls
+    covariance = sample.covariance(learned.glm, columns)
+    std_errors = dict(zip(columns, np.sqrt(np.diag(covariance)), strict=True))
+    chances, none = dict.fromkeys(columns, 1.0), _departure_table({}, [], np.zeros((0, 0, 0)))
+    return _Errors(list(columns), covariance, std_errors, sample.clusters.degrees_of_freedom, chances, none)
+
+
+def _in_full(learned: Learned, weight: Floats) -> _Errors:
+    """Given the visits, whether they buy is independent of how many came, and so are the two equations' errors."""
+    sample = learned.equations[0].sample
+    products, names, blocks, departures = sample.panel.products, [], [], []
+    std_errors: dict[str, float] = {}
+    chances: dict[str, float] = {}
+    first_of_category = products.drop_duplicates("category")
+    for equation in learned.equations:
+        mixed = equation.mixed
+        assert mixed
+        wanted = {*equation.slopes, *SHAPES, *(sample.controls if equation is learned.equations[0] else ())}
+        kept = [name for name in mixed.sums.names if name in wanted and name not in names]
+        at = np.ix_(*[[mixed.sums.names.index(name) for name in kept]] * 2)
+        of_mean = mixed.covariance_of_average(np.full(len(products), 1 / len(products)))[at]
+        std_errors |= dict(zip(kept, np.sqrt(np.maximum(np.diag(of_mean), 0)), strict=True))
+        blocks.append(mixed.covariance_of_average(weight)[at])
+        names += kept
+        chances |= equation.chances
+        own, of_categories = mixed.departures(mixed.varying)
+        departures += [
+            _departure_table({"product_id": products["product_id"]}, mixed.varying, own),
+            _departure_table({"category": first_of_category["category"]}, mixed.varying, of_categories),
+        ]
+    freedom = sample.clusters.degrees_of_freedom
+    if sample.is_randomised:  # the coarsest noise that the model measures is that of a category in a week
+        category = sample.panel.category_of_product[sample.product]
+        freedom = max(freedom, group_count(group_codes(category, sample.week)) - distinct_count(category))
+    return _Errors(names, block_diag(*blocks), std_errors, freedom, chances, pd.concat(departures, ignore_index=True))
+
+
+def _departure_table(owners: dict[str, pd.Series], names: list[str], covariance: Floats) -> pd.DataFrame:
+    """From (owners, terms, terms), without the zeros."""
+    (owner, term, other), labels = np.nonzero(covariance), pd.array(names, "str")
+    nobody = pd.array([None], "str").take(np.zeros_like(owner))
+    table = {"product_id": nobody, "category": nobody} | {name: ids.array.take(owner) for name, ids in owners.items()}
+    pairs = {"term": labels.take(term), "other_term": labels.take(other), "covariance": covariance[owner, term, other]}
+    return pd.DataFrame(table | pairs)
+
+
+def _term_table(means: dict[str, float], errors: _Errors) -> pd.DataFrame:
+    terms, varying = [term_named(name) for name in means], set(errors.departures["term"].unique())
+    return pd.DataFrame(
+        {
+            "term": list(means),
+            "topic": ["visits" if term.on_visits else term.topic for term in terms],
+            "meaning": [term.meaning for term in terms],
+            "chance": [errors.chances[name] for name in means],
+            "estimate": list(means.values()),
+            "std_error": [errors.std_errors[name] for name in means],
+            "differs": [name in varying for name in means],
+        }
+    )
+
+
+def _product_table(sample: Sample, learned: Learned, errors: _Errors, weight: Floats) -> pd.DataFrame:
+    products, variance = sample.panel.products, np.full(len(weight), errors.std_errors[LONG_RUN.name] ** 2)
+    if learned.equations and (mixed := learned.equations[0].mixed):
+        own, of_categories = (each[:, 0, 0] for each in mixed.departures([LONG_RUN.name]))
+        variance += own + of_categories[sample.panel.category_of_product]
+    return pd.DataFrame(
+        {
+            "product_id": products["product_id"],
+            "category": products["category"],
+            **{name: learned.response.slopes.get(name, 0.0) for name in PRICE_TERMS},
+            "long_run_std_error": np.sqrt(variance),
+            "weight": weight,
+            "in_fit": np.bincount(sample.product, minlength=len(weight)) > 0,
             "evidence": evidence_of(sample),
         }
     )
+
+
+def _residuals(sample: Sample, learned: Learned) -> Iterator[Residuals]:
+    """Of sales, of visits, and of the sales lost to shelves that seem to have been empty."""
+    panel, glm = sample.panel, learned.glm
+    yield Residuals("sales", sample.rows, glm.residual, sample.outcome.mean_and_variance(glm.score)[0])
+    for visits in learned.equations[1:]:
+        yield Residuals("visits", visits.sample.rows, visits.glm.residual, visits.glm.variance)
+    if sample.outcome.has_visits and not learned.equations:
+        seen, series = visits_of(panel).take(sample.rows), sample.effects.series
+        mean = seen.exposure * ratio(group_sum(series, seen.units), group_sum(series, seen.exposure))[series]
+        yield Residuals("visits", sample.rows, seen.units - mean, mean)
+    if panel.looks_empty is not None:
+        drawn = FittedRows(panel, np.flatnonzero(panel.randomised & panel.trusted), learned.response, False)
+        lost = drawn.residual * panel.looks_empty[drawn.rows]
+        yield Residuals("sales, counting empty shelves,", drawn.rows, lost, drawn.logged[0])
 
 
 def _memory_source(panel: Panel, form: Form, options: ModelOptions) -> MemorySource:
@@ -125,21 +243,4 @@ def _memory_source(panel: Panel, form: Form, options: ModelOptions) -> MemorySou
         return "unused"
     if options.memory is not None:
         return "settings"
-    return "reference_price" if panel.has_supplied_reference else "estimated"
-
-
-def _product_table(sample: Sample, slopes: Floats, own: Floats, shared_variance: float) -> pd.DataFrame:
-    slopes = np.pad(slopes, [(0, 0), (0, len(PRICE_TERMS) - slopes.shape[1])])
-    own = np.pad(own, [(0, 0), (0, VARYING), (0, VARYING)])
-    return pd.DataFrame(
-        {
-            "product_id": sample.panel.products["product_id"],
-            **dict(zip(PRICE_TERMS, slopes.T, strict=True)),
-            "long_run_std_error": np.sqrt(own[:, 0, 0] + shared_variance),
-            "own_long_run_variance": own[:, 0, 0],
-            "own_short_run_variance": own[:, 1, 1],
-            "own_covariance": own[:, 0, 1],
-            "in_fit": np.bincount(sample.product, minlength=len(slopes)) > 0,
-            "evidence": evidence_of(sample),
-        }
-    )
+    return "estimated" if estimates_memory(panel, form, options) else "reference_price"

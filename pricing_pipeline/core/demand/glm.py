@@ -47,7 +47,9 @@ def fit_glm(
     *,
     offset: Floats | float = 0.0,
     tolerance: float = EXACT,
+    near: Floats | None = None,
 ) -> Glm:
+    """`near` is a score to start from."""
     columns = stack(terms, len(outcome.units))
     if terms:
         columns -= columns.mean(axis=1, keepdims=True)  # or a large mean would drown the variation in X'WX
@@ -55,8 +57,7 @@ def fit_glm(
 
     def solve(score: Floats, to_explain: Floats | None = None) -> tuple[Floats, Floats]:
         """Newton's step in the coefficients, and in the score."""
-        mean, variance = outcome.mean_and_variance(score)
-        np.subtract(outcome.units, mean, out=weighted[-1])
+        weighted[-1], variance = outcome.residual_and_weight(score)
         weight = np.maximum(variance, 1e-300, out=variance)
         if to_explain is not None:
             weighted[-1] += weight * to_explain
@@ -70,8 +71,8 @@ def fit_glm(
         return step, move
 
     with suppress(np.linalg.LinAlgError):
-        # The first step starts from each row's own sales, and so must also explain the score that it starts from.
-        score = outcome.rough_score(effects.series)
+        # The first step starts from outside the model, and so must also explain the score that it starts from.
+        score = outcome.rough_score(effects.series) if near is None else near
         coefficients, score = solve(score, score - offset)
         score += offset
         for _ in range(_MAX_STEPS):
@@ -83,9 +84,8 @@ def fit_glm(
             score += move if share == 1 else share * move
             coefficients += share * step
             if size < tolerance:
-                mean, variance = outcome.mean_and_variance(score)
                 named = dict(zip(terms, coefficients.tolist(), strict=True))
-                return Glm(named, score, outcome.units - mean, variance, effects.count + len(terms))
+                return Glm(named, score, *outcome.residual_and_weight(score), effects.count + len(terms))
     raise NotIdentifiedError(
         "The demand fit has no finite solution: a price or a control splits the rows that sold from "
         "those that did not. Supply more sales, or drop that control."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 from pricing_pipeline.core.errors import InputError, did_you_mean
-from pricing_pipeline.core.market.equation import ANCHOR_TERMS, Anchor
+from pricing_pipeline.core.market.equation import ANCHORS, Anchor
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,10 @@ class ModelOptions:
     def __post_init__(self) -> None:
         if isinstance(self.controls, str):
             raise InputError(f'controls must be a list of column names, such as ["{self.controls}"].')
-        if self.anchor is not None and self.anchor not in ANCHOR_TERMS:
+        if self.anchor is not None and self.anchor not in ANCHORS:
             raise InputError(
-                f"anchor must be one of {', '.join(ANCHOR_TERMS)}, not '{self.anchor}'."
-                + did_you_mean(str(self.anchor), ANCHOR_TERMS)
+                f"anchor must be one of {', '.join(ANCHORS)}, not '{self.anchor}'."
+                + did_you_mean(str(self.anchor), ANCHORS)
             )
         if self.memory is not None and not (isinstance(self.memory, Real) and 0 <= self.memory < 1):
             raise InputError(f"memory must be at least 0 and below 1, such as 0.9, not {self.memory!r}.")

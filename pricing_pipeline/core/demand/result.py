@@ -1,20 +1,27 @@
 """A fitted demand model, held as plain tables so that it can be stored and read back whole."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Floats, Ints, t_quantile
+from pricing_pipeline.core.arrays import Floats, t_quantile
+from pricing_pipeline.core.demand.equation_fit import LIKELY
+from pricing_pipeline.core.demand.response import Response
+from pricing_pipeline.core.demand.stock import SUPPLY_COLUMNS
 from pricing_pipeline.core.market.calendar import WEEKDAYS, Calendar
-from pricing_pipeline.core.market.equation import PRICE_TERMS, Anchor, Family
+from pricing_pipeline.core.market.equation import Anchor, Family
+from pricing_pipeline.core.market.groups import Groups, group_of, shares_within
+from pricing_pipeline.core.market.logged_prices import Form
+from pricing_pipeline.core.market.prices import REMEMBERED_DAYS, HeldPrices
 from pricing_pipeline.core.market.shop import STANDING, Measure, Shop
+from pricing_pipeline.core.market.supply import Supply
+from pricing_pipeline.core.market.terms import PRICE_TERMS, SHAPES, Topic, term_named
 
 Evidence = Literal["randomised", "observational"]
 MemorySource = Literal["estimated", "settings", "reference_price", "unused"]
-SHARED_TERMS = [*PRICE_TERMS, "memory"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,10 @@ class Model:
     anchor: Anchor
     memory: float
     memory_source: MemorySource
+    curvature: float
+    plain: bool
     pooled: bool
+    separates_switching: bool
     time_effects: bool
     evidence: Evidence
     lacks_zeros: bool
@@ -33,6 +43,7 @@ class Model:
     draws: int
     degrees_of_freedom: int
     weekend: float
+    shock: float
     shared_level_variance: float
     lowest_multiplier: float
     highest_multiplier: float
@@ -42,12 +53,20 @@ class Model:
 
 @dataclass(frozen=True)
 class DemandFit:
+    """Each field but the model is the table of that name, after `demand_`."""
+
     model: Model
-    parameters: pd.DataFrame
-    covariance: pd.DataFrame  # term, other_term, covariance
-    anchors: pd.DataFrame
     products: pd.DataFrame
+    slopes: pd.DataFrame
     series: pd.DataFrame
+    outlook: pd.DataFrame
+    recent_prices: pd.DataFrame
+    parameters: pd.DataFrame = field(default_factory=pd.DataFrame)
+    terms: pd.DataFrame = field(default_factory=pd.DataFrame)
+    covariance: pd.DataFrame = field(default_factory=pd.DataFrame)
+    departures: pd.DataFrame = field(default_factory=pd.DataFrame)
+    anchors: pd.DataFrame = field(default_factory=pd.DataFrame)
+    misfits: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def anchor(self) -> Anchor:
@@ -58,40 +77,62 @@ class DemandFit:
         """The row of `summary()` for the long-run slope."""
         return self.parameters.set_index("term").loc["long_run"]
 
-    @property
+    @cached_property
     def first_response(self) -> tuple[float, float]:
-        """The slope on the first day of a new price, and the reach of its 95% interval."""
-        terms = ["long_run", "short_run"]
-        reach = t_quantile(self.model.degrees_of_freedom) * np.sqrt(max(self.covariance_of(terms).sum(), 0))
-        return float(self.products[terms].mean().sum()), float(reach)
+        """The slope on the first day of one product's new price, and the reach of its 95% interval."""
+        return self.slope_across_evidence(is_new=True)
+
+    def slope_across_evidence(self, *, is_new: bool = False, with_category: bool = False) -> tuple[float, float]:
+        """Of score and log visits together, from the lowest price to the highest; and its 95% reach."""
+        ends = np.array([self.model.lowest_multiplier, self.model.highest_multiplier])
+        prices = HeldPrices(ends, 0.0, 1.0 if is_new else ends, float(with_category), {}, is_new)
+        slopes = self.response.slopes
+        weights = np.array([np.diff(term_named(name).column(prices))[0] for name in slopes])
+        weights /= max(np.diff(prices.log_price)[0], 1e-9)
+        variance = max(weights @ self.covariance_of(list(slopes)) @ weights, 0)
+        slope = weights @ [each.mean() for each in slopes.values()]
+        return float(slope), t_quantile(self.model.degrees_of_freedom) * float(np.sqrt(variance))
 
     @cached_property
     def has_positive_slope(self) -> bool:
         """At once, or surely in the long run. Long memory can leave that slope above zero by chance alone."""
-        return bool(self.first_response[0] >= 0 or self.long_run["ci_low"] > 0)
+        slope, reach = self.slope_across_evidence()
+        return self.first_response[0] >= 0 or slope - reach > 0
+
+    def shows(self, topic: Topic) -> bool:
+        """Whether the shop more likely than not has a term of this kind."""
+        likely = self.terms.loc[self.terms["chance"] >= LIKELY, "term"]
+        return any(term_named(name).topic == topic for name in likely)
 
     def summary(self) -> pd.DataFrame:
-        """The catalogue's average of each term, with its 95% interval."""
+        """The catalogue's average of each term that the shop likely has, with its 95% interval."""
         return self.parameters.copy()
 
     def by_product(self) -> pd.DataFrame:
-        """Each product's slopes."""
-        return self.products[["product_id", *PRICE_TERMS, "long_run_std_error", "evidence"]].copy()
+        """Each product's slopes, for those terms."""
+        likely = set(self.parameters["term"]).difference(PRICE_TERMS)
+        table = self.products[["product_id", *PRICE_TERMS, "long_run_std_error", "evidence"]]
+        return table.assign(**{name: slope for name, slope in self.response.slopes.items() if name in likely})
 
     def covariance_of(self, terms: list[str]) -> Floats:
         """Zero for a term that was not estimated."""
-        matrix = self.covariance.pivot(index="term", columns="other_term", values="covariance")
-        return matrix.reindex(index=terms, columns=terms, fill_value=0.0).to_numpy()
+        row, column = (pd.Index(terms).get_indexer(self.covariance[name]) for name in ("term", "other_term"))
+        matrix = np.zeros((len(terms) + 1,) * 2)  # the last row and column take the other terms
+        matrix[row, column] = self.covariance["covariance"]
+        return matrix[:-1, :-1]
 
-    def own_covariance_of(self, product_ids: pd.Series | pd.Index) -> Floats:
-        """(products, 2, 2): of each one's departures in long_run and short_run."""
-        own = self.products.set_index("product_id").loc[product_ids]
-        entries = ["own_long_run_variance", "own_covariance", "own_covariance", "own_short_run_variance"]
-        return own[entries].to_numpy().reshape(-1, 2, 2)
+    def per_product(self, column: str) -> dict[str, Floats]:
+        """A column of `slopes`, by term."""
+        (term, names), ids = pd.factorize(self.slopes["term"]), pd.Index(self.products["product_id"])
+        values = np.zeros((len(names), len(ids)))
+        values[term, ids.get_indexer(self.slopes["product_id"])] = self.slopes[column]
+        return dict(zip(names, values, strict=True))
 
-    def slopes_of(self, product: Ints) -> dict[str, Floats]:
-        """For products by their position."""
-        return {name: self.products[name].to_numpy()[product] for name in PRICE_TERMS}
+    @cached_property
+    def response(self) -> Response:
+        model, slopes = self.model, self.per_product("slope")
+        slopes = {name: slope for name, slope in slopes.items() if name not in SHAPES}
+        return Response(Form(model.anchor, model.memory, model.curvature), slopes, self.series["share"].to_numpy())
 
     @cached_property
     def shop(self) -> Shop:
@@ -104,23 +145,43 @@ class DemandFit:
         return self.shop_of(self.series.index[self.series["on_sale"]], "revenue")
 
     def shop_of(self, numbers: pd.Index, measure: Measure) -> Shop:
-        model, series = self.model, self.series.loc[numbers]
-        slopes = self.products.set_index("product_id").loc[series["product_id"]]
+        model, everything = self.model, self.series
+        series, calendar = everything.loc[numbers], Calendar(np.datetime64(model.next_date, "D"), model.period_days)
+        product = pd.Index(self.products["product_id"]).get_indexer(series["product_id"])
+        share = shares_within(group_of(everything), (everything["share"] * everything["on_sale"]).to_numpy())
+        curves = np.ones((self.outlook["week"].max() + 1, self.outlook["season"].max() + 1))
+        curves[self.outlook["week"], self.outlook["season"]] = self.outlook["factor"]
+        supply = Supply(*(series[name].to_numpy() for name in (*SUPPLY_COLUMNS, "availability")), shock=model.shock)  # type: ignore[misc]
+        is_limited = series["supply"].notna().any() or (series["availability"] != 1).any()
         return Shop(
-            calendar=Calendar(np.datetime64(model.next_date, "D"), model.period_days),
+            calendar=calendar,
             ids=series[["product_id", "store_id", "category"]],
             measure=measure,
             family=model.family,
             anchor=model.anchor,
             memory=model.memory,
+            curvature=model.curvature,
             weekend=model.weekend,
-            slopes={name: slopes[name].to_numpy() for name in PRICE_TERMS},
+            slopes={name: slope[product] for name, slope in self.response.slopes.items()},
+            groups=Groups.of(series, share[numbers]),
             traffic=np.array([series[f"traffic_{name}"] for name in WEEKDAYS], dtype=float),
+            outlook=curves[:, series["season"]] * series["today"].to_numpy(),
+            before=self._before(calendar.periods_in(REMEMBERED_DAYS))[:, numbers],
+            supply=supply if is_limited else None,
             **{name: series[name].to_numpy() for name in STANDING},
         )
 
+    def _before(self, periods: int) -> Floats:
+        """(periods, series) log multipliers."""
+        changes, table = self.recent_prices, np.full((periods, len(self.series)), np.nan)
+        table[periods - changes["periods_ago"], changes["series"]] = np.log(changes["multiplier"])
+        table[0] = np.nan_to_num(table[0])
+        for period in range(1, periods):
+            table[period] = np.where(np.isnan(table[period]), table[period - 1], table[period])
+        return table
+
     def tables(self) -> dict[str, pd.DataFrame]:
-        frames = {field.name: getattr(self, field.name) for field in fields(self)}
+        frames = {each.name: getattr(self, each.name) for each in fields(self)}
         frames["model"] = pd.DataFrame([asdict(self.model)])
         return {f"demand_{name}": frame for name, frame in frames.items()}
 

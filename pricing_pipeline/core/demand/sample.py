@@ -1,6 +1,6 @@
 """The rows that a fit learns from, with their outcome, intercepts, controls and clusters."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,14 +8,16 @@ import numpy as np
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, distinct_count, group_any, group_codes, group_count
 from pricing_pipeline.core.demand.covariance import FEWEST_CLUSTERS, Clusters, sandwich
 from pricing_pipeline.core.demand.effects import Effects
-from pricing_pipeline.core.demand.glm import Glm, stack
+from pricing_pipeline.core.demand.glm import EXACT, Glm, fit_glm, stack
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.draws import draws_of
+from pricing_pipeline.core.market.logged_prices import STATIC, Form, LoggedPrices
 from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.terms import ANCHOR_TERMS, columns_of
 
 _STRAY_SHARE = 0.005  # of rows that may have more units than sessions, as slips, in a binomial shop
-_OF_THE_EFFECTS = ("effects", "_controls_and_basis")
+_OF_THE_EFFECTS = ("effects", "has_free_dates", "_controls_and_basis")
 _ROUNDING = 0.004  # a move in log price that rounding to the cent can explain
 
 
@@ -25,12 +27,13 @@ class Sample:
     rows: Ints
     outcome: Outcome
     effects: Effects
-    # The latest form's price terms, because one form is asked for many times running.
-    last_terms: dict[object, dict[str, Floats]] = field(default_factory=dict, init=False)
+    has_free_dates: bool = False  # whether prices that move together are no evidence at all
+    # The latest form's prices, because one form is asked for many times running.
+    _latest: list[LoggedPrices] = field(default_factory=list, init=False)
 
-    def with_effects(self, effects: Effects) -> "Sample":
+    def with_effects(self, effects: Effects, *, has_free_dates: bool = False) -> "Sample":
         """The same rows. What is known of them already is kept."""
-        other = Sample(self.panel, self.rows, self.outcome, effects)
+        other = Sample(self.panel, self.rows, self.outcome, effects, has_free_dates)
         vars(other).update({name: value for name, value in vars(self).items() if name not in _OF_THE_EFFECTS})
         return other
 
@@ -38,13 +41,24 @@ class Sample:
     def is_randomised(self) -> bool:
         return bool(self.panel.randomised[self.rows].all())
 
-    @cached_property
-    def price(self) -> Floats:
-        return self.panel.price[self.rows]
+    def prices(self, form: Form = STATIC, weight: Floats | None = None) -> LoggedPrices:
+        latest = self._latest[0] if self._latest else LoggedPrices(self.panel, self.rows, form)
+        is_reweighted = weight is not None and weight is not latest.weight
+        if form != latest.form or is_reweighted:
+            latest = latest.under(form, weight if is_reweighted else None)
+        self._latest[:] = [latest]
+        return latest
 
-    @cached_property
-    def log_multiplier(self) -> Floats:
-        return np.log(self.panel.multiplier[self.rows])
+    def price_terms(self, form: Form) -> dict[str, Floats]:
+        """The columns of the plain model."""
+        return columns_of(ANCHOR_TERMS[form.anchor], self.prices(form))
+
+    def identifies(self, form: Form) -> bool:
+        terms = self.price_terms(form)
+        return self.independent(terms) == list(terms)
+
+    def fit(self, form: Form, tolerance: float = EXACT) -> Glm:
+        return fit_glm(self.outcome, self.price_terms(form) | self.controls, self.effects, tolerance=tolerance)
 
     @cached_property
     def product(self) -> Ints:
@@ -147,10 +161,19 @@ def sales_of(panel: Panel, wanted: Bools) -> Outcome:
         and np.array_equal(group_any(panel.series, wanted & ~is_unknown), group_any(panel.series, wanted))
     )
     exposure = np.where(_closed(panel), 0.0, panel.sessions if has_traffic else 1.0)
-    sales = Outcome("poisson", panel.units, exposure)
+    sold_out = panel.sold_out
+    exposure[sold_out & (panel.units == 0)] = 0.0
+    sales = Outcome("poisson", panel.units, exposure, bool(has_traffic), sold_out if sold_out.any() else None)
     if has_traffic and (panel.units > panel.sessions)[counted].mean() <= _STRAY_SHARE:
-        sales = Outcome("binomial", np.fmin(panel.units, exposure), exposure)
+        sales = replace(sales, family="binomial", units=np.fmin(panel.units, exposure))
     return sales if panel.fade is None else sales.weighted(panel.fade)
+
+
+def visits_of(panel: Panel) -> Outcome:
+    """Every row's sessions as an outcome. A product that was out of stock throughout may not have been shown."""
+    is_known = ~np.isnan(panel.sessions) & ~(panel.sold_out & (panel.units == 0)) & ~_closed(panel)
+    visits = Outcome("poisson", np.nan_to_num(panel.sessions), is_known.astype(float))
+    return visits if panel.fade is None else visits.weighted(panel.fade)
 
 
 def other_terms(panel: Panel) -> dict[str, Floats]:

@@ -1,98 +1,119 @@
 """Choose the anchor and the memory from the data.
 
 Memory is found by profile likelihood, and anchors are compared by BIC. The likelihood is the
-working model's, which allows for overdispersion, weekly shocks and slopes that vary by product,
-so that none of those buys extra terms.
+working model's, which allows for overdispersion, weekly shocks, slopes that vary by product and the
+optional terms, so that none of those buys an anchor.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize_scalar
 
 from pricing_pipeline.core.arrays import Floats, t_quantile
-from pricing_pipeline.core.demand.form import STATIC, Form, usual_form
-from pricing_pipeline.core.demand.glm import ROUGH
+from pricing_pipeline.core.demand.averaging import Prior
+from pricing_pipeline.core.demand.equation_fit import EquationFit
+from pricing_pipeline.core.demand.mixed import Mixed
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.sample import Sample
-from pricing_pipeline.core.demand.shrinkage import NO_SPREAD, Slopes
-from pricing_pipeline.core.demand.working import Working, linearise
+from pricing_pipeline.core.demand.working import response_of
 from pricing_pipeline.core.errors import NotIdentifiedError
-from pricing_pipeline.core.market.equation import ANCHOR_TERMS, Anchor
+from pricing_pipeline.core.market.equation import ANCHORS, Anchor
+from pricing_pipeline.core.market.logged_prices import STATIC, Form, LoggedPrices, usual_form
 from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.terms import ANCHOR_TERMS, LONG_RUN, SHORT_RUN, Term
 
 _MEMORY_GRID = (0.1, 0.55, 0.8, 0.91, 0.96, 0.985)
 _CLEAR_LEAD = 6.0  # of BIC: odds of 20 to 1
 
 
-@dataclass(frozen=True)
-class _Trials:
-    """Forms tried in one working model."""
-
-    working: Working
-    pooled: bool
-
-    def slopes(self, form: Form, spreads: Floats | None = None) -> Slopes:
-        """With the best spreads, unless they are given."""
-        _, *others = form.price_terms(self.working.sample).values()
-        white = np.array([self._log_price, *map(self.working.whiten, others)])
-        slopes = Slopes.of(self.working, white, NO_SPREAD if spreads is None else spreads)
-        return slopes if self.pooled or spreads is not None else slopes.with_best_spreads()
-
-    def best_form(self, anchor: Anchor, memory: float | None, spreads: Floats) -> Form:
-        panel = self.working.sample.panel
-        if anchor == "none":
-            return STATIC
-        if memory is None and panel.has_supplied_reference:
-            memory = _minimise(lambda tried: _reference_error(panel, Form(anchor, tried)), 1e-4)
-        elif memory is None:
-            # Near 1 the likelihood is flat and the long-run slope runs away. A uniform prior on memory,
-            # which is log(1 - memory) on the scale searched, keeps chance from ending there.
-            memory = _minimise(
-                lambda tried: -self.slopes(Form(anchor, tried), spreads).evidence - np.log1p(-tried), 0.02
-            )
-        return Form(anchor, memory)
-
-    @cached_property
-    def _log_price(self) -> Floats:
-        return self.working.whiten(STATIC.price_terms(self.working.sample)["long_run"])
-
-
-def choose_form(sample: Sample, options: ModelOptions, pooled: bool) -> tuple[Form, pd.DataFrame]:
-    """The form to use, and the comparison of anchors behind it."""
+def forms_to_try(sample: Sample, options: ModelOptions) -> list[Form]:
+    """One for each anchor that is open, at a stand-in for its memory. The first serves until the choice."""
     usual = usual_form(sample.panel, options.memory)
-    wanted = [options.anchor] if options.anchor else list(ANCHOR_TERMS)
-    anchors = [each for each in wanted if each == "none" or Form(each, usual.memory).is_identified(sample)]
-    if not anchors:
-        raise NotIdentifiedError(
-            f"These prices cannot separate the terms of the '{options.anchor}' anchor. "
-            "Leave anchor unset, so that the data decides."
-        )
-    if options.anchor == "none" or (options.anchor and options.memory is not None):
-        form = STATIC if options.anchor == "none" else Form(options.anchor, usual.memory)
-        return form, _comparison([form], [np.nan], np.zeros(1), np.zeros(1), form)
+    wanted = [options.anchor] if options.anchor else sorted(ANCHORS, key=lambda anchor: anchor == "none")
+    forms = [STATIC if anchor == "none" else replace(usual, anchor=anchor) for anchor in wanted]
+    if forms := [form for form in forms if form == STATIC or sample.identifies(form)]:
+        return forms
+    raise NotIdentifiedError(
+        f"These prices cannot separate the terms of the '{options.anchor}' anchor. "
+        "Leave anchor unset, so that the data decides."
+    )
 
-    pilot = STATIC if anchors == ["none"] else Form("average" if "average" in anchors else anchors[-1], usual.memory)
-    trials = _Trials(linearise(sample, pilot.fit(sample, ROUGH), pilot.price_terms(sample)), pooled)
-    at_pilot = trials.slopes(pilot)
-    forms = [trials.best_form(anchor, options.memory, at_pilot.spreads) for anchor in anchors]
-    fits = ((each.evidence, each.by_product[:, 0].mean()) for each in map(trials.slopes, forms))
-    evidence, long_run = zip(*fits, strict=True)
 
-    # Where prices were not drawn, they can follow shocks that the working model lacks, such as a store's lasting ones.
-    excess = 1.0 if sample.is_randomised else at_pilot.design_effect()
-    deviance = 2 * (max(evidence) - np.array(evidence)) / excess
+def is_given(options: ModelOptions) -> bool:
+    return options.anchor == "none" or (options.anchor is not None and options.memory is not None)
+
+
+def given(form: Form) -> pd.DataFrame:
+    return _comparison([form], [np.nan], np.zeros(1), np.zeros(1), form)
+
+
+def choose_form(
+    pilot: EquationFit, prices: LoggedPrices, forms: list[Form], options: ModelOptions, optional: Sequence[Term] = ()
+) -> tuple[Form, pd.DataFrame]:
+    """The form to use, and the comparison of anchors behind it. `pilot` is a fit under the first of the forms."""
+    sample, working = pilot.sample, pilot.working
+    if options.memory is None:
+        forms = list(map(_memory_search(pilot, prices), forms))
+    forms = sorted(forms, key=lambda form: ANCHORS.index(form.anchor))
+    shared = {term.name: term.column(prices) for term in (LONG_RUN, *optional)} | sample.controls
+    parts = {name: working.split(shared.pop(name)) for name in list(shared)}
+    common, excess = {name: name for name in parts}, pilot.excess(parts)
+    for form in forms:
+        under = prices.under(form)
+        parts |= {f"{each.name} {form.anchor}": working.split(each.column(under)) for each in _reference_terms(form)}
+    sums, models = working.sums(parts.items(), working.split(response_of(pilot.glm))), {}
+    for form in forms:
+        own = {term.name: f"{term.name} {form.anchor}" for term in _reference_terms(form)}
+        terms = [*ANCHOR_TERMS[form.anchor], *optional]
+        models[form.anchor] = replace(pilot.model(sums.select(common | own), terms, excess, {}), is_averaged=True)
+
+    evidence = np.array([model.evidence for model in models.values()])
+    deviance = 2 * (evidence.max() - evidence)
     free = [len(ANCHOR_TERMS[form.anchor]) + (form != STATIC and options.memory is None) for form in forms]
     bic = deviance + np.log(len(sample.rows)) * np.array(free)
     # A supplied reference makes `average` and `lowest` fit alike, and its own path breaks the tie.
     bic += [1e-3 * _reference_error(sample.panel, form) for form in forms]
     chosen = forms[int(bic.argmin())]
-    if chosen == STATIC and pilot != STATIC and _may_hide_reference_effect(at_pilot):
-        chosen = forms[anchors.index(pilot.anchor)]
-    return chosen, _comparison(forms, list(long_run), deviance, bic - bic.min(), chosen)
+    if chosen == STATIC and len(forms) > 1 and _may_hide_reference_effect(pilot, models[forms[1].anchor]):
+        chosen = forms[1]
+    long_run = [model.by_product[:, 0].mean() for model in models.values()]
+    return chosen, _comparison(forms, long_run, deviance, bic - bic.min(), chosen)
+
+
+def _reference_terms(form: Form) -> Sequence[Term]:
+    return ANCHOR_TERMS[form.anchor][1:]
+
+
+def _memory_search(pilot: EquationFit, prices: LoggedPrices) -> Callable[[Form], Form]:
+    """To be quick, with the effects of time, of the curve and of the category held as the pilot found them."""
+    sample, panel = pilot.sample, pilot.sample.panel
+    working = replace(pilot.working, cells=pilot.cells.without_times())
+    held = [term for term in pilot.terms if term.topic in ("curve", "category")]
+    earlier = [term for term in pilot.terms if term.topic == "earlier" and pilot.is_likely(term)]
+    response = working.split(response_of(pilot.glm) - pilot.time_effect - pilot.effect(prices, held))
+    others = {term.name: term.column(prices) for term in (LONG_RUN, *earlier)} | sample.controls
+    parts = {name: working.split(column) for name, column in others.items()}
+    priors = {term.name: Prior(term.scale) for term in earlier}
+
+    def loss(anchor: Anchor, memory: float) -> float:
+        form = Form(anchor, memory)
+        if panel.has_supplied_reference:
+            return _reference_error(panel, form)
+        under = prices.under(form)
+        own = {term.name: working.split(term.column(under)) for term in _reference_terms(form)}
+        # Near 1 the likelihood is flat and the long-run slope runs away. A uniform prior on memory,
+        # which is log(1 - memory) on the scale searched, keeps chance from ending there.
+        return -Mixed(working.sums((parts | own).items(), response), pilot.spreads, priors).evidence - np.log1p(-memory)
+
+    def best(form: Form) -> Form:
+        tolerance = 1e-4 if panel.has_supplied_reference else 0.02
+        return form if form == STATIC else Form(form.anchor, _minimise(lambda at: loss(form.anchor, at), tolerance))
+
+    return best
 
 
 def _comparison(forms: list[Form], long_run: list[float], deviance: Floats, bic: Floats, chosen: Form) -> pd.DataFrame:
@@ -127,12 +148,13 @@ def _reference_error(panel: Panel, form: Form) -> float:
     return float(np.sqrt(np.nanmean(np.log(built / panel.supplied_reference) ** 2)))
 
 
-def _may_hide_reference_effect(slopes: Slopes) -> bool:
+def _may_hide_reference_effect(pilot: EquationFit, model: Mixed) -> bool:
     """Whether the data is too thin to rule out a short-run effect that would change prices.
 
     Dropping the term then would pass a day's response off as the lasting one, with a narrow interval.
     """
-    long_run, short_run = slopes.by_product.mean(axis=0)[:2]
-    quantile = t_quantile(slopes.working.sample.clusters.degrees_of_freedom)
-    lowest = short_run - quantile * np.sqrt(slopes.covariance_of_average()[1, 1])
+    at, count = model.sums.names.index(SHORT_RUN.name), len(model.by_product)
+    long_run, short_run = model.by_product.mean(axis=0)[[0, at]]
+    std_error = np.sqrt(model.covariance_of_average(np.full(count, 1 / count))[at, at])
+    lowest = short_run - t_quantile(pilot.sample.clusters.degrees_of_freedom) * std_error
     return bool(lowest < -max(1.25, 0.4 * abs(long_run + short_run)))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pricing_pipeline.core.arrays import Floats, Ints
-from pricing_pipeline.core.demand.form import Form
 from pricing_pipeline.core.market.equation import next_reference
+from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.policies.paths import LONG_AGO, is_same_price, luck_of
 from pricing_pipeline.core.policies.protocol import Choice, Policy, State

@@ -3,14 +3,13 @@
 With m the model's mean units, u what a unit is worth, w the importance weights, and the mean over
 the randomised rows:
 
-    direct        = mean of m(candidate's price, logged reference) u
-    correction    = mean of w (units - m(logged price, logged reference)) u
+    direct        = mean of m(candidate's price, all else as logged) u
+    correction    = mean of w (units - m(logged)) u
     doubly_robust = direct + correction
-    sustained     = mean of m(candidate's price, candidate's own reference) u + kept * correction
+    sustained     = mean of m(candidate's prices throughout, for all products) u units / m(logged) + kept * correction
 
-Where the model is right the correction is only noise, so `sustained` keeps the part that stands
-clear of it: kept = max(0, 1 - (its 95% reach / correction)^2). The interval includes all of that
-noise, whatever is kept, because an error in the model could hide within it.
+The ratio in `sustained` keeps each row's own season and luck. Where the model is right the correction is only noise,
+so only what stands well clear of that noise is kept, and its uncertainty with it.
 """
 
 from dataclasses import dataclass
@@ -18,25 +17,36 @@ from functools import cached_property
 
 import numpy as np
 
-from pricing_pipeline.core.arrays import Floats, Ints, group_sum, ratio, t_quantile
-from pricing_pipeline.core.demand.form import Form, per_nudge
-from pricing_pipeline.core.demand.outcome import Outcome
-from pricing_pipeline.core.demand.result import SHARED_TERMS, DemandFit
-from pricing_pipeline.core.demand.rows import base_scores
+from pricing_pipeline.core.arrays import Floats, Ints, group_first, group_sum, ratio, t_quantile
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.demand.rows import FittedRows
+from pricing_pipeline.core.demand.stock import Stock
 from pricing_pipeline.core.evaluation.counterfactual import Choices
 from pricing_pipeline.core.evaluation.importance import Estimate, Weights
 from pricing_pipeline.core.evaluation.rewards import Reward, unit_worth
-from pricing_pipeline.core.market.equation import price_effect, price_terms
+from pricing_pipeline.core.evaluation.uncertainty import Uncertainty
+from pricing_pipeline.core.market.logged_prices import LoggedPrices
 from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.prices import Prices
+from pricing_pipeline.core.market.supply import share_met
+from pricing_pipeline.core.market.terms import SHAPES, term_named
+
+CLEAR_OF_NOISE = 1.6  # times a 95% reach: about three standard errors, as many policies are tested
+_ERROR_IN_LOST_SALES = 0.02  # relative: the formula for them is an approximation
+ONE_AT_A_TIME = (
+    "Products in a category affect each other's sales, and this estimator changes one price at a time. "
+    "Go by the sustained estimate."
+)
 
 
 @dataclass(frozen=True)
 class _Value:
-    """A mean reward under the model, with its derivatives by series."""
+    """A mean reward under the model, with its derivatives."""
 
     mean: float
+    lost: float  # to empty shelves
     in_level: Floats  # (series,)
-    in_terms: Floats  # (shared terms, series), with the level held
+    in_slopes: Floats  # (terms, products), with each level moving against them
 
 
 @dataclass(frozen=True)
@@ -50,119 +60,132 @@ class ModelOnRows:
         self, one_step: Choices, own_paths: list[Choices], weights: Weights
     ) -> tuple[list[Estimate], Estimate]:
         """direct, doubly_robust and sustained; and apart from them, the correction."""
-        reason = weights.doubt
-        if self.fit.model.evidence == "observational":
-            reason = "The demand model behind it is observational."
+        fit, fitted = self.fit, self._fitted
         weighted = weights.of_row * self._surprise
-        correction, noise = float(weighted.sum()), weights.std_error(weighted)
-        if not weights.of_draw.any():
-            noise = 0.0
+        correction, noise = float(weighted.sum()), weights.std_error(weighted) if weights.of_draw.any() else 0.0
         reach = weights.quantile * noise
-        kept = 1 - (reach / correction) ** 2 if abs(correction) > reach else 0.0
-        direct = self._value(one_step, self._logged_references)
-        held = [self._value(path, self._references(path.prices)) for path in own_paths]
-        sustained = _Value(*(np.mean([getattr(each, name) for each in held], axis=0) for name in vars(direct)))
+        kept = 1 - (CLEAR_OF_NOISE * reach / correction) ** 2 if abs(correction) > CLEAR_OF_NOISE * reach else 0.0
+        rungs = zip(one_step.multipliers, one_step.probabilities, strict=True)
+        direct = _total([self._value(fitted.prices.for_a_moment(each), chance) for each, chance in rungs])
+        paths = (fit.response.prices(self.panel, self.rows, path.prices) for path in own_paths)
+        sustained = _total([self._value(path, self._luck / len(own_paths)) for path in paths])
 
-        def estimate(name: str, value: _Value, shift: float, weight: Floats | float) -> Estimate:
-            level = ratio(value.in_level, self._series_weight)[self._series] * self._residual
+        def estimate(name: str, value: _Value, share: float, reason: str | None) -> Estimate:
+            level = ratio(value.in_level, self._series_weight)[fitted.series] * fitted.residual
             # A series' level already takes up the average of its residuals, whatever their weights.
-            influence = level + (weight - np.mean(weight)) * self._surprise
+            influence = level + share * (weights.of_row - weights.of_row.mean()) * self._surprise
             spreads = (weights.std_error(influence), weights.std_error(influence - self._surprise))
-            of_value, of_difference = self._quantile * np.hypot(spreads, self._slope_error(value))
-            return Estimate(name, float(value.mean) + shift, of_value, of_difference, reason)
+            variance = self._uncertainty.variance(dict(zip(self._uncertainty.names, value.in_slopes, strict=True)))
+            error = np.sqrt(np.square(spreads) + variance + (_ERROR_IN_LOST_SALES * value.lost) ** 2)
+            of_value, of_difference = t_quantile(fit.model.degrees_of_freedom) * error
+            return Estimate(name, value.mean + share * correction, of_value, of_difference, reason)
 
+        reason = weights.doubt
+        if fit.model.evidence == "observational":
+            reason = "The demand model behind it is observational."
+        elif len(fit.misfits):
+            reason = f"The drawn prices show that the demand model is wrong. {fit.misfits['message'].iloc[0]}"
+        of_one_step = reason or (ONE_AT_A_TIME if fit.shows("category") else None)
         return [
-            estimate("direct", direct, 0.0, 1.0),
-            estimate("doubly_robust", direct, correction, weights.of_row),
-            estimate("sustained", sustained, kept * correction, weights.of_row),
+            estimate("direct", direct, 0.0, of_one_step),
+            estimate("doubly_robust", direct, 1.0, of_one_step),
+            estimate("sustained", sustained, kept, reason),
         ], Estimate("correction", correction, reach)
 
-    def _value(self, choices: Choices, references: tuple[Floats, Floats]) -> _Value:
-        price = choices.multipliers * self.panel.list_price[self.rows]
-        terms, (mean, variance) = self._predict(price, references)
-        share = choices.probabilities * unit_worth(self.panel, self.rows, price, self.reward) / len(self.rows)
-        slope = share * variance
-        in_terms = [self._by_series(np.sum(slope * terms.get(name, 0.0), axis=0)) for name in SHARED_TERMS]
-        return _Value(float(np.sum(share * mean)), self._by_series(slope.sum(axis=0)), np.array(in_terms))
+    def _value(self, prices: Prices, share: Floats) -> _Value:
+        fitted, panel = self._fitted, self.panel
+        demand, variance = fitted.demand(prices)
+        counts_visits = self.reward in ("margin", "revenue")
+        if not counts_visits:  # a reward per session is not moved by how many there are
+            logged, charged = (
+                fitted.response.effect(each, fitted.product, on_visits=True) for each in (fitted.prices, prices)
+            )
+            demand, variance = (each * np.exp(logged - charged) for each in (demand, variance))
+        price = prices.multiplier * panel.list_price[self.rows]
+        worth = share * unit_worth(panel, self.rows, price, self.reward) / len(self.rows)
+        met, marginal = self._met(demand)
+        in_score, in_visits = worth * marginal * variance, worth * marginal * demand * counts_visits
 
-    def _predict(
-        self, price: Floats, references: tuple[Floats, Floats]
-    ) -> tuple[dict[str, Floats], tuple[Floats, Floats]]:
-        """What each shared term multiplies, and the mean and variance of units."""
-        here, nudged = (
-            price_terms(self.fit.anchor, price, self.panel.list_price[self.rows], each) for each in references
-        )
-        effect = price_effect(self._slopes, here)
-        sales, base = self._base
-        return here | {"memory": per_nudge(price_effect(self._slopes, nudged) - effect)}, sales.mean_and_variance(
-            base + effect
-        )
+        in_level, products = self._by_series(in_score), len(panel.products)
+        in_slopes = []
+        for name in self._uncertainty.names:
+            if name not in SHAPES and term_named(name).on_visits:
+                moved = term_named(name).column(prices) - term_named(name).column(fitted.prices)
+                in_slopes.append(group_sum(fitted.product, in_visits * moved, products))
+            else:
+                own = self._by_series(in_score * self._column(name, prices)) - in_level * self._column_means[name]
+                in_slopes.append(group_sum(panel.product_of_series, own))
+        wanted = float(worth @ demand)
+        mean = float(worth @ (demand * met))
+        return _Value(mean, wanted - mean, in_level, np.array(in_slopes))
 
-    def _slope_error(self, value: _Value) -> float:
-        """By the delta method. A level moves against the slopes, by the series' mean of each term."""
-        in_terms = value.in_terms - value.in_level * self._term_means
-        shared = in_terms.sum(axis=1)
-        own = group_sum(self.panel.product_of_series, in_terms[:2]).T[..., None]
-        variance = shared @ self._covariances[0] @ shared + np.sum(own.mT @ self._covariances[1] @ own)
-        return float(np.sqrt(max(variance, 0.0)))
+    def _column(self, name: str, prices: Prices) -> Floats:
+        if name not in SHAPES:
+            return term_named(name).column(prices)
+        along = prices if isinstance(prices, LoggedPrices) else self._fitted.prices
+        return self.fit.response.shape_column(name, along, self._fitted.product)
 
-    def _references(self, prices: Floats | None) -> tuple[Floats, Floats]:
-        """On the rows, at the fitted memory and at a nudged one."""
-        form = Form(self.fit.anchor, self.fit.model.memory)
-        here, nudged = (each.references(self.panel, prices)[self.rows] for each in (form, form.nudged()))
-        return here, nudged
-
-    def _by_series(self, values: Floats) -> Floats:
-        return group_sum(self._series, values, self.panel.n_series)
-
-    @cached_property
-    def _covariances(self) -> tuple[Floats, Floats]:
-        return self.fit.covariance_of(SHARED_TERMS), self.fit.own_covariance_of(self.panel.products["product_id"])
-
-    @cached_property
-    def _quantile(self) -> float:
-        return t_quantile(self.fit.model.degrees_of_freedom)
+    def _met(self, demand: Floats) -> tuple[Floats | float, Floats | float]:
+        """The share of each row's demand that its logged supply would have met, and of a little more."""
+        if self._cycles is None:
+            return 1.0, 1.0
+        limited, cycle, supply, shock = self._cycles
+        wanted, shares = group_sum(cycle, demand[limited]), np.ones((2, len(demand)))
+        met, if_more = (share_met(each * wanted, supply, shock) for each in (1, 1.001))
+        shares[:, limited] = met[cycle], ((1.001 * if_more - met) / 0.001)[cycle]
+        return shares[0], shares[1]
 
     @cached_property
-    def _series(self) -> Ints:
-        return self.panel.series[self.rows]
+    def _cycles(self) -> tuple[Ints, Ints, Floats, Floats] | None:
+        """Which of the rows have a limited supply, their cycles, and each cycle's supply and shock."""
+        table, stock = self.fit.series, self.panel.stock[self.rows]
+        adds_up = (table["supply"].notna() & table["supply_cycle"].isna()).to_numpy()
+        is_limited = table["supply"].notna().to_numpy() | (self._by_series(stock == 0) > 0)
+        limited = np.flatnonzero(is_limited[self._fitted.series] & ~np.isnan(stock))
+        if not len(limited):
+            return None
+        cycle, supply = Stock(self.panel).cycles_over(self.rows[limited], adds_up)
+        owner = self._fitted.series[limited][group_first(cycle)]
+        return limited, cycle, supply, self.fit.model.shock * ~adds_up[owner]
 
     @cached_property
-    def _slopes(self) -> dict[str, Floats]:
-        return self.fit.slopes_of(self.panel.product_of_series[self._series])
+    def _luck(self) -> Floats:
+        """Each row's sales over the model's. Where supply is limited, sales no longer show that."""
+        luck = 1 + ratio(self._fitted.residual, self._fitted.logged[0])
+        if self._cycles:
+            luck[self._cycles[0]] = 1
+        return luck
+
+    def _by_series(self, values: np.ndarray) -> Floats:
+        return group_sum(self._fitted.series, values, self.panel.n_series)
 
     @cached_property
-    def _base(self) -> tuple[Outcome, Floats]:
-        return base_scores(self.panel, self.fit, self.rows)
+    def _fitted(self) -> FittedRows:
+        panel = self.panel if self.fit.model.plain else self.panel.with_empty_shelves()
+        return FittedRows(panel, self.rows, self.fit.response, self.fit.model.time_effects)
 
     @cached_property
-    def _logged_references(self) -> tuple[Floats, Floats]:
-        return self._references(None)
-
-    @cached_property
-    def _logged(self) -> tuple[dict[str, Floats], tuple[Floats, Floats]]:
-        return self._predict(self.panel.price[self.rows], self._logged_references)
-
-    @cached_property
-    def _residual(self) -> Floats:
-        return self.panel.units[self.rows] - self._logged[1][0]
+    def _uncertainty(self) -> Uncertainty:
+        return Uncertainty(self.fit)
 
     @cached_property
     def _surprise(self) -> Floats:
         """Each row's share of the mean reward, less the model's."""
-        return (
-            self._residual
-            * unit_worth(self.panel, self.rows, self.panel.price[self.rows], self.reward)
-            / len(self.rows)
-        )
+        worth = unit_worth(self.panel, self.rows, self.panel.price[self.rows], self.reward)
+        return self._fitted.residual * worth / len(self.rows)
 
     @cached_property
     def _series_weight(self) -> Floats:
-        return self._by_series(self._logged[1][1])
+        return self._by_series(self._fitted.logged[1])
 
     @cached_property
-    def _term_means(self) -> Floats:
-        terms, (_, variance) = self._logged
-        return ratio(
-            np.array([self._by_series(variance * terms.get(name, 0.0)) for name in SHARED_TERMS]), self._series_weight
-        )
+    def _column_means(self) -> dict[str, Floats]:
+        fitted = self._fitted
+        return {
+            name: ratio(self._by_series(fitted.logged[1] * self._column(name, fitted.prices)), self._series_weight)
+            for name in self._uncertainty.names
+        }
+
+
+def _total(values: list[_Value]) -> _Value:
+    return _Value(*(sum(getattr(each, name) for each in values) for name in vars(values[0])))  # type: ignore[arg-type]

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats, Ints, stacked
-from pricing_pipeline.core.demand.form import STATIC, Form
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.core.evaluation.counterfactual import Choices, Opening, choices_of, opening_of
 from pricing_pipeline.core.evaluation.importance import Estimate, Weights, estimates_table, importance_estimates
-from pricing_pipeline.core.evaluation.model_assisted import ModelOnRows
+from pricing_pipeline.core.evaluation.model_assisted import ONE_AT_A_TIME, ModelOnRows
 from pricing_pipeline.core.evaluation.rewards import Reward, products_of, rows_with_reward, unit_worth
 from pricing_pipeline.core.market.draws import draws_of
 from pricing_pipeline.core.market.gaps import ZEROS_ABSENT
 from pricing_pipeline.core.market.ladder import charges
+from pricing_pipeline.core.market.logged_prices import STATIC, Form
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.support import could_draw
 from pricing_pipeline.core.policies.paths import RUNS
@@ -60,6 +60,8 @@ class _Log:
         )
         weights = Weights.of(panel.probability[rows], target, self._draws)
         estimates, correction = importance_estimates(self._earned, weights, cautious=True), Estimate("correction")
+        if self.fit and self.fit.shows("category"):
+            estimates = [replace(each, reason=each.reason or ONE_AT_A_TIME) for each in estimates]
         if self._model is None:
             estimates += [Estimate(name, reason="The logs give no demand model.") for name in ESTIMATORS[2:]]
         else:
@@ -93,7 +95,7 @@ class _Log:
 
     @cached_property
     def _form(self) -> Form:
-        return Form(self.fit.anchor, self.fit.model.memory) if self.fit else STATIC
+        return self.fit.response.form if self.fit else STATIC
 
     @cached_property
     def _opening(self) -> Opening:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints
 from pricing_pipeline.core.errors import InputError, did_you_mean, some_of
+from pricing_pipeline.core.market.equation import net_price
 from pricing_pipeline.core.market.panel import Panel
 
 Reward = Literal["margin", "margin_per_session", "conversion", "revenue"]
@@ -33,8 +34,12 @@ def rows_with_reward(panel: Panel, reward: Reward) -> Ints:
 def unit_worth(panel: Panel, rows: Ints, price: Floats, reward: Reward) -> Floats:
     if reward == "revenue":
         return price
-    gain = np.ones_like(price) if reward == "conversion" else price - panel.unit_cost[rows]
+    gain = np.ones_like(price) if reward == "conversion" else unit_margin(panel, rows, price)
     return gain if reward == "margin" else gain / panel.sessions[rows]
+
+
+def unit_margin(panel: Panel, rows: Ints, price: Floats) -> Floats:
+    return net_price(price, panel.catalogue["tax_rate"].to_numpy()[panel.series[rows]]) - panel.unit_cost[rows]
 
 
 def products_of(panel: Panel, rows: Bools | Ints) -> list[str]:

@@ -33,7 +33,7 @@ class Run:
             "price": price,
             "units": units,
             "revenue": units * price,
-            "margin": units * (price - self.shop.unit_cost),
+            "margin": units * self.shop.unit_margin(price),
         }
         return {name: values[:, 0] if values.shape[1] == 1 else values.mean(axis=1) for name, values in by_run.items()}
 

@@ -1,67 +1,121 @@
-"""Shops drawn from what the fit leaves uncertain.
+"""What the fit leaves uncertain: as the variance of a figure, and as shops drawn from it.
 
-A draw moves the shared slopes and the memory, each product's own slopes, and each series' level.
-A level was fitted with the slopes held, so it also moves against them: by minus the series' mean
-of each term.
+The slopes' average over the shop is uncertain, and so is how each product and each category departs from it.
+Departures are centred, since what they do to the average is in that already. A level was fitted with the slopes
+held, so it moves against them: by minus the recent mean of each column.
 """
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from pricing_pipeline.core.arrays import Floats, group_sum
-from pricing_pipeline.core.demand.result import SHARED_TERMS, DemandFit
-from pricing_pipeline.core.market.equation import PRICE_TERMS
+from pricing_pipeline.core.arrays import Floats, Ints, group_count, group_sum
+from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.market.shop import Shop
+from pricing_pipeline.core.market.terms import LONG_RUN, SHAPES, term_named
 
 DRAWS = 200
 _LONGEST_MEMORY = 0.995
 
 
-def draw_shops(fit: DemandFit, shop: Shop, weight: Floats | None = None, draws: int = DRAWS, seed: int = 0) -> Shop:
-    """A shop whose parameters are (draws, series).
+@dataclass(frozen=True)
+class Uncertainty:
+    fit: DemandFit
 
-    `weight` is how many series each stands for, in a sample. Their own errors would mostly cancel,
-    so each one's are scaled down to match.
-    """
-    random, series = np.random.default_rng(seed), fit.series.loc[shop.ids.index]
-    product, names = pd.factorize(shop.ids["product_id"])
-    chance = np.ones(len(series)) if weight is None else 1 / weight
+    def variance(self, gradient: Mapping[str, Floats]) -> float:
+        """By the delta method, of a figure with these derivatives in each product's slopes."""
+        shared = np.array([gradient[name].sum() for name in self.names])
+        variance = shared @ self.shared @ shared
+        centred = np.array([gradient[name] - self._weight * gradient[name].sum() for name in self.varying])
+        for member, covariance in self._departures if self.varying else ():
+            own = group_sum(member, centred)
+            variance += np.einsum("am,mab,bm->", own, covariance, own)
+        return max(float(variance), 0.0)
 
-    def normal(*shape: int) -> Floats:
-        """In opposite pairs, so that few draws still centre on the fit."""
-        half = random.standard_normal(((draws + 1) // 2, *shape))
-        return np.concatenate([half, -half])[:draws]
+    def draw(self, shop: Shop, draws: int = DRAWS, seed: int = 0) -> Shop:
+        """A shop whose parameters are (draws, series).
 
-    # Few clusters leave the covariance itself uncertain, which makes the shared errors Student's t.
-    freedom = fit.model.degrees_of_freedom
-    tails = np.sqrt(freedom / chdtri(freedom, random.uniform(1e-3, 1 - 1e-3, (draws, 1))))
-    shared = dict(
-        zip(SHARED_TERMS, (tails * (normal(4) @ _root(fit.covariance_of(SHARED_TERMS)).T)).T[..., None], strict=True)
-    )
-    own = (_root(fit.own_covariance_of(names)) @ normal(len(names), 2, 1))[..., 0]
-    own *= np.sqrt(np.minimum(group_sum(product, chance), 1))[:, None]
-    memory = np.clip(shop.memory + shared["memory"], 0, _LONGEST_MEMORY)
-    moves = shared | {"memory": memory - shop.memory}
-    moves["long_run"], moves["short_run"] = (moves[name] + own[:, product, i] for i, name in enumerate(PRICE_TERMS[:2]))
+        In a sample, the errors of all that a series stands for would mostly cancel, so its own are scaled down.
+        """
+        fit, random, chance = self.fit, np.random.default_rng(seed), 1 / shop.groups.stands_for
+        product = pd.Index(fit.products["product_id"]).get_indexer(shop.ids["product_id"])
 
-    level = shop.level - sum(moves[name] * series[f"mean_{name}"].to_numpy() for name in SHARED_TERMS)
-    level += normal(len(series)) * np.sqrt(np.minimum(series["level_variance"].to_numpy(), 1) * chance)
-    level += normal(1) * np.sqrt(fit.model.shared_level_variance)
-    return replace(
-        shop, memory=memory, level=level, slopes={name: shop.slopes[name] + moves[name] for name in PRICE_TERMS}
-    )
+        def normal(*shape: int) -> Floats:
+            """In opposite pairs, so that few draws still centre on the fit."""
+            half = random.standard_normal(((draws + 1) // 2, *shape))
+            return np.concatenate([half, -half])[:draws]
+
+        # Few clusters leave the covariance itself uncertain, which makes the shared errors Student's t.
+        freedom = fit.model.degrees_of_freedom
+        tails = np.sqrt(freedom / chdtri(freedom, random.uniform(1e-3, 1 - 1e-3, (draws, 1))))
+        shared = tails * (normal(len(self.names)) @ _root(self.shared).T)
+        moves = dict(zip(self.names, shared.T[..., None], strict=True))
+        weight = (self._weight / np.bincount(product, minlength=len(self._weight)).clip(1))[product] / chance + 1e-12
+        for member, covariance in self._departures if self.varying else ():
+            position, present = pd.factorize(member[product])
+            own = (_root(covariance[present]) @ normal(len(present), len(self.varying), 1))[..., 0]
+            own = (own * np.sqrt(np.minimum(group_sum(position, chance), 1))[:, None])[:, position]
+            own -= np.average(own, axis=1, weights=weight, keepdims=True)
+            moves |= {name: moves[name] + own[..., at] for at, name in enumerate(self.varying)}
+        memory = np.clip(shop.memory + moves["memory"], 0, _LONGEST_MEMORY)
+        moves["memory"] = memory - shop.memory
+
+        means, series = fit.per_product("recent_mean"), fit.series.loc[shop.ids.index]
+        on_score = (name for name in moves if name in SHAPES or not term_named(name).on_visits)
+        level = shop.level - sum(moves[name] * means[name][product] for name in on_score)
+        level += normal(len(series)) * np.sqrt(np.minimum(series["level_variance"].to_numpy(), 1) * chance)
+        level += normal(1) * np.sqrt(fit.model.shared_level_variance)
+        slopes = {name: slope + moves[name] for name, slope in shop.slopes.items()}
+        curvature = shop.curvature + moves["curvature"] if moves["curvature"].any() else shop.curvature
+        return replace(shop, memory=memory, curvature=curvature, level=level, slopes=slopes)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [*self.fit.response.slopes, *SHAPES]
+
+    @cached_property
+    def shared(self) -> Floats:
+        """Where a test shows the model to be wrong, the long-run slope is in doubt by as much."""
+        covariance, misfits = self.fit.covariance_of(self.names), self.fit.misfits
+        if len(misfits):
+            squares = misfits.assign(effect=misfits["effect"] ** 2, price=np.log(misfits["multiplier"]) ** 2)
+            by_test, at = squares.groupby("test")[["effect", "price"]].sum(), self.names.index(LONG_RUN.name)
+            covariance[at, at] += (by_test["effect"] / by_test["price"]).sum()
+        return covariance
+
+    @cached_property
+    def varying(self) -> list[str]:
+        return list(self.fit.departures["term"].unique())
+
+    @cached_property
+    def _weight(self) -> Floats:
+        return self.fit.products["weight"].to_numpy()
+
+    @cached_property
+    def _departures(self) -> list[tuple[Ints, Floats]]:
+        """For products, and for categories: each product's member, and the members' covariances in `varying`."""
+        table = self.fit.departures
+        levels: list[tuple[Ints, Floats]] = []
+        for column, rows in (("product_id", table["product_id"].notna()), ("category", table["product_id"].isna())):
+            member, owners = pd.factorize(self.fit.products[column], use_na_sentinel=False)
+            terms = (pd.Index(self.varying).get_indexer(table.loc[rows, name]) for name in ("term", "other_term"))
+            covariance = np.zeros((group_count(member), len(self.varying), len(self.varying)))
+            covariance[owners.get_indexer(table.loc[rows, column]), *terms] = table.loc[rows, "covariance"]
+            levels.append((member, covariance))
+        return levels
 
 
-def earned_by_draw(shops: Shop, paths: Floats, weight: Floats) -> Floats:
+def earned_by_draw(shops: Shop, paths: Floats) -> Floats:
     """(draws,): the total along (periods, runs, series) paths, with prices held as they are."""
-    runs = [shops.earned_along(paths[:, run : run + 1]) @ weight for run in range(min(paths.shape[1], 2))]
-    return np.mean(runs, axis=0)
+    runs = [shops.earned_along(paths[:, run : run + 1]) for run in range(min(paths.shape[1], 2))]
+    return np.mean(runs, axis=0) @ shops.groups.stands_for
 
 
 def _root(covariance: Floats) -> Floats:
     """Works where a term has no variance, as Cholesky's does not."""
     values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
+    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :] * (np.diagonal(covariance, 0, -2, -1) > 0)[..., None]

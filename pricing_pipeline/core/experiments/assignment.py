@@ -11,6 +11,7 @@ from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.evaluation.rewards import unit_margin
 from pricing_pipeline.core.experiments import strategies
 from pricing_pipeline.core.experiments.bounds import bounded
 from pricing_pipeline.core.experiments.learning import evidence_for, learn
@@ -78,8 +79,8 @@ def probabilities(
     panel: Panel, fit: DemandFit | None, menu: Menu, is_open: Bools, options: DrawOptions, random: np.random.Generator
 ) -> tuple[Floats, np.ndarray]:
     """(rungs, series), and the strategy behind each series'. One with no cost, or nothing to go by, gets the split."""
-    unit_margin = menu.multipliers * menu.list_price - panel.unit_cost[panel.last_row]
-    has_cost = ~np.isnan(unit_margin[0])
+    margins = unit_margin(panel, panel.last_row, menu.multipliers * menu.list_price)
+    has_cost = ~np.isnan(margins[0])
     if options.strategy not in (None, "split") and not has_cost.any():
         raise InputError(
             f"{options.strategy} needs unit_cost to tell which price earns most. Without costs, use the split."
@@ -87,11 +88,11 @@ def probabilities(
     split = np.array(options.probabilities or np.ones(len(is_open)))[:, None] * is_open
     strategy: Strategy = options.strategy or "model_thompson"
     if strategy == "model_thompson" and fit:
-        wanted = strategies.model_thompson(fit, menu.multipliers, is_open, random)
+        wanted = strategies.model_thompson(fit, menu, is_open, random)
     elif strategy in ("split", "model_thompson") or not (panel.randomised & panel.trusted).any():
         wanted, strategy = split, "split"
     else:
-        arms = strategies.Arms.of(panel, menu.multipliers, np.nan_to_num(unit_margin))
+        arms = strategies.Arms.of(panel, menu.multipliers, np.nan_to_num(margins))
         if strategy == "epsilon_greedy":
             wanted = strategies.epsilon_greedy(arms, is_open, options.epsilon)
         else:

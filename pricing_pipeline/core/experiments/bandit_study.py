@@ -51,7 +51,9 @@ def bandit_regrets(
 ) -> pd.DataFrame:
     """Cumulative regret by week. A larger shop is sampled evenly, and money is scaled up to match."""
     count = len(shop.ids)
-    shop = shop.only(np.unique(np.linspace(0, count - 1, min(count, MOST_SERIES)).round().astype(np.intp))).from_list()
+    series = np.unique(np.linspace(0, count - 1, min(count, MOST_SERIES)).round().astype(np.intp))
+    shop = shop.sample(series, np.ones(len(series))).from_list()
+    shop = replace(shop, outlook=shop.outlook[:1])  # strategies are compared in a shop that stays as it is today
     menu, per_week = Menu.of(shop, np.array(options.ladder), Rules()), shop.calendar.periods_in(7)
     shop, menu = (each.only(menu.allowed.sum(axis=0) > 0) for each in (shop, menu))  # type: ignore[assignment]
     drifted = replace(shop, slopes=shop.slopes | {"long_run": _DRIFT * shop.slopes["long_run"]})
@@ -79,7 +81,7 @@ def _play(shops: list[Shop], menu: Menu, options: DrawOptions) -> list[Floats]:
     per_week, count = first.calendar.periods_in(7), len(first.ids)
     prices, units, sessions, chance = np.ones((4, (len(shops) + 1) * per_week, count))
     prices *= first.list_price  # a week at list opens the log, and teaches nothing
-    is_open, reference, chosen = distinct_rungs(menu, menu.allowed), first.reference, []
+    is_open, now, chosen = distinct_rungs(menu, menu.allowed), first, []
     for week, shop in enumerate(shops):
         start, random = (week + 1) * per_week, np.random.default_rng([options.seed, week])
         panel = simulated_panel(first, prices[:start], units[:start], sessions[:start], chance[:start], per_week)
@@ -93,19 +95,20 @@ def _play(shops: list[Shop], menu: Menu, options: DrawOptions) -> list[Floats]:
         chances, _ = probabilities(panel, fit, menu, is_open, options, random)
         rung = Choice(menu.multipliers, chances).rung(luck)
         chosen.append(menu.at(rung))
-        for period, weekday in enumerate(shop.weekdays(per_week).tolist(), start):
-            prices[period], chance[period] = chosen[-1] * shop.list_price, chances[rung, np.arange(count)]
-            if options.strategy != "split":
-                sales_luck = np.random.default_rng([options.seed, period, 1])
-                units[period], sessions[period] = sample_sales(shop, weekday, prices[period], reference, sales_luck)
-            reference = shop.next_reference(reference, prices[period])
+        held, now = slice(start, start + per_week), replace(now, slopes=shop.slopes)
+        prices[held], chance[held] = chosen[-1] * shop.list_price, chances[rung, np.arange(count)]
+        if options.strategy != "split":
+            units[held], sessions[held] = sample_sales(
+                now, prices[held], np.random.default_rng([options.seed, week, 1])
+            )
+        now = now.after(prices[held])
     return chosen
 
 
 def _weekly_earnings(shops: list[Shop], multipliers: list[Floats]) -> list[float]:
-    reference, earned = shops[0].reference, []
+    now, earned = shops[0], []
     for shop, multiplier in zip(shops, multipliers, strict=True):
-        shop, path = replace(shop, reference=reference), np.tile(multiplier, (shop.calendar.periods_in(7), 1))
-        earned.append(float(shop.earned_along(path).sum()))
-        reference = shop.references_along(path * shop.list_price)[-1]
+        now, path = replace(now, slopes=shop.slopes), np.tile(multiplier, (shop.calendar.periods_in(7), 1))
+        earned.append(float(now.earned_along(path).sum()))
+        now = now.after(path * shop.list_price)
     return earned

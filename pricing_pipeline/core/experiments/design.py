@@ -12,13 +12,14 @@ import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats, group_codes, t_quantile
 from pricing_pipeline.core.demand.effects import Effects
-from pricing_pipeline.core.demand.form import Form
+from pricing_pipeline.core.demand.mixed import Mixed, Spread
 from pricing_pipeline.core.demand.outcome import Outcome
+from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.demand.sample import Sample
-from pricing_pipeline.core.demand.shrinkage import Slopes
-from pricing_pipeline.core.demand.working import Working
+from pricing_pipeline.core.demand.working import Cells, Working
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.experiments.planning import simulated_panel
+from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.shop import Shop
 from pricing_pipeline.core.policies.model_based import best_fixed
 from pricing_pipeline.core.policies.protocol import Choice
@@ -29,7 +30,7 @@ _WEEKS = (6, 8, 12, 16, 24, 36, 52)
 _FEWEST_HOLDS, _DRAWS_OF_A_RUNG = 3, 25
 _FEWEST_PRODUCTS = 40  # to stand for a larger catalogue
 _SERIES_DRAWN = 120  # a small catalogue is repeated up to this, so that one lucky draw does not decide
-_SPREADS = np.array([[0.35, 0.35], [0.0, 0.0]])  # how far products' slopes are taken to differ
+_SPREAD = 0.35  # how far products' slopes are taken to differ
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,10 @@ def design_experiment(
             0, len(eligible), max(_SERIES_DRAWN // len(eligible) * len(eligible), _SERIES_DRAWN), endpoint=False
         ).astype(np.intp)
     ]
-    trial = _Trial(shop.only(drawn), menu.only(drawn), chances, baseline[drawn], noise, len(eligible) / len(drawn))
+    scale = len(eligible) / len(drawn)
+    trial = _Trial(
+        shop.sample(drawn, np.full(len(drawn), scale)), menu.only(drawn), chances, baseline[drawn], noise, scale
+    )
     holds = [days for days in _HOLD_DAYS if days >= max(shop.calendar.period_days, rules.min_hold_days)] or [
         7 * -(-rules.min_hold_days // 7)
     ]
@@ -123,7 +127,7 @@ class _Trial:
 
     def _std_error(self, prices: Floats, units: Floats, hold: int) -> float:
         shop = self.shop
-        traffic = shop.traffic[shop.weekdays(len(prices))]
+        traffic = shop.visits_only().units_along(prices)
         panel = simulated_panel(shop, prices, units, traffic, np.full(prices.shape, 0.5), hold)
         variance = units * (1 - units / np.maximum(traffic, 1e-12)) if shop.family == "binomial" else units
         sample = Sample(
@@ -133,14 +137,15 @@ class _Trial:
             Effects(group_codes(panel.series)),
         )
         form = Form(shop.anchor, float(shop.memory))
-        terms = form.price_terms(sample)
+        terms = sample.price_terms(form)
         if shop.anchor != "none":
-            terms["memory"] = form.memory_effect(
-                sample, {name: float(slope.mean()) for name, slope in shop.slopes.items()}
-            )
-        working = Working(sample, np.maximum(variance.ravel(), 1e-12), np.zeros(prices.size), *self.noise)
-        slopes = Slopes.of(working, np.array([*map(working.whiten, terms.values())]), _SPREADS)
-        return float(np.sqrt(slopes.covariance_of_average()[0, 0] / self.scale))
+            usual = Response(form, {name: shop.slopes[name].mean(keepdims=True) for name in terms})
+            terms["memory"] = usual.shape_column("memory", sample.prices(form), np.zeros_like(sample.product))
+        working = Working(Cells(sample), np.maximum(variance.ravel(), 1e-12), *self.noise)
+        parts = [(name, working.split(column)) for name, column in terms.items()]
+        spreads = {Spread("product", ((name, 1.0),)): _SPREAD**2 for name in ("long_run", "short_run")}
+        mixed, count = Mixed(working.sums(parts, parts[0][1]), spreads), prices.shape[1]
+        return float(np.sqrt(mixed.covariance_of_average(np.full(count, 1 / count))[0, 0] / self.scale))
 
 
 def _widened(rungs: Floats, best: Floats) -> Floats:
@@ -159,7 +164,7 @@ def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float) -> pd.DataFrame
     """
     options = table[table["hold_days"] > 1].sort_values(["weeks", "precision"])
     everything, error = table["products"].max(), table["std_error"].copy()
-    unseen = _SPREADS[0, 0] ** 2 / everything  # products left out have slopes of their own
+    unseen = _SPREAD**2 / everything  # products left out have slopes of their own
     # Estimates from the logs need each rung drawn often enough, which favours shorter holds.
     for_every_rung = np.ceil(_DRAWS_OF_A_RUNG / (rarest * 7 * table["weeks"] / table["hold_days"]))
     if (for_every_rung[options.index] <= everything).any():

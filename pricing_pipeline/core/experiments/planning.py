@@ -1,51 +1,57 @@
 """A model to plan experiments with, before there is any evidence, and the logs that it would give."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats
-from pricing_pipeline.core.demand.baseline import baseline_of
-from pricing_pipeline.core.demand.form import STATIC, usual_form
+from pricing_pipeline.core.demand.baseline import Baseline
+from pricing_pipeline.core.demand.fit import slope_table
 from pricing_pipeline.core.demand.glm import ROUGH, fit_glm
+from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.demand.result import DemandFit, Model
 from pricing_pipeline.core.demand.sample import build_sample, sales_of
-from pricing_pipeline.core.demand.working import linearise
+from pricing_pipeline.core.demand.working import Cells, linearise
 from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.market.logged_prices import STATIC, usual_form
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.recorded import Recorded
 from pricing_pipeline.core.market.shop import Shop
 
-ASSUMED_SLOPES = {"long_run": -1.6, "short_run": -2.5, "loss_extra": 0.0}
+ASSUMED_SLOPES = {"long_run": -1.6, "short_run": -2.5}
 
 
 def assumed_fit(panel: Panel) -> DemandFit:
     """The shop's own sales, traffic and prices, with typical slopes in place of fitted ones."""
     form, sales = usual_form(panel), sales_of(panel, np.ones_like(panel.trusted))
-    products = panel.products[["product_id"]].assign(**ASSUMED_SLOPES)
-    baseline = baseline_of(panel, sales, form, ASSUMED_SLOPES, products)
+    slopes = {name: np.full(len(panel.products), slope) for name, slope in ASSUMED_SLOPES.items()}
+    baseline = Baseline(panel, sales, Response(form, slopes))
     model = Model(
         family=sales.family,
         anchor=form.anchor,
         memory=form.memory,
         memory_source="settings",
+        curvature=0.0,
+        plain=True,
         pooled=True,
+        separates_switching=False,
         time_effects=False,
         evidence="observational",
         lacks_zeros=False,
         rows=0,
         draws=0,
         degrees_of_freedom=1,
-        weekend=baseline.weekend,
+        weekend=baseline.levels.weekend,
+        shock=0.0,
         shared_level_variance=0.0,
         lowest_multiplier=1.0,
         highest_multiplier=1.0,
         next_date=pd.Timestamp(panel.calendar.date_of(np.array(panel.n_periods))),
         period_days=panel.calendar.period_days,
     )
-    return DemandFit(model, pd.DataFrame(), pd.DataFrame(), pd.DataFrame(), products, baseline.series)
+    tables = slope_table(baseline), baseline.series(), baseline.outlook.table(), baseline.recent_prices()
+    return DemandFit(model, panel.products, *tables)
 
 
 def planning_shop(panel: Panel, fit: DemandFit | None) -> tuple[Shop, str]:
@@ -61,14 +67,18 @@ def planning_shop(panel: Panel, fit: DemandFit | None) -> tuple[Shop, str]:
 def noise_of(panel: Panel, fit: DemandFit | None) -> tuple[float, float]:
     """The dispersion of the latest half year's rows, and the variance of products' weekly shocks."""
     wanted = panel.period >= panel.n_periods - panel.calendar.periods_in(182)
-    form = replace(usual_form(panel), anchor=fit.anchor, memory=fit.model.memory) if fit else STATIC
+    form = fit.response.form if fit else STATIC
     with suppress(NotIdentifiedError):
         sample = build_sample(panel, sales_of(panel, wanted), wanted, time_effects=panel.n_series > 2)
-        prices = form.price_terms(sample)
+        prices = sample.price_terms(form)
         prices = {name: prices[name] for name in sample.independent(prices)}
-        working = linearise(
-            sample, fit_glm(sample.outcome, prices | sample.controls, sample.effects, tolerance=ROUGH), prices
+        # Drawn prices have shown how products differ, which would otherwise pass for noise.
+        is_known = fit and fit.model.evidence == "randomised"
+        offset = (
+            fit.response.effect(fit.response.prices(panel, sample.rows), sample.product) if fit and is_known else 0.0
         )
+        glm = fit_glm(sample.outcome, prices | sample.controls, sample.effects, offset=offset, tolerance=ROUGH)
+        working = linearise(Cells(sample), glm)
         return working.dispersion, working.shock
     return 1.0, 0.0
 
@@ -84,6 +94,7 @@ def simulated_panel(
         min_price=np.nan,
         max_price=np.nan,
         list_price_inferred=False,
+        tax_rate=shop.tax_rate if shop.measure == "margin" else 0.0,
     )
     unknown = np.full(prices.size, np.nan)
     return Panel(
@@ -96,6 +107,7 @@ def simulated_panel(
         unit_cost=(shop.unit_cost if shop.measure == "margin" else np.zeros(count))[series],
         units=units.ravel(),
         sessions=sessions.ravel() if shop.family == "binomial" else unknown,
+        stock=unknown,
         proxy=unknown,
         probability=probability.ravel(),
         assignment=period // hold * count + series,

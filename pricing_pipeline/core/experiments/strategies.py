@@ -10,10 +10,14 @@ from pricing_pipeline.core.arrays import Bools, Floats, group_codes, group_first
 from pricing_pipeline.core.demand.outcome import CERTAIN
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.demand.sample import sales_of
-from pricing_pipeline.core.evaluation.uncertainty import draw_shops
+from pricing_pipeline.core.evaluation.uncertainty import Uncertainty
 from pricing_pipeline.core.market.draws import draws_of
+from pricing_pipeline.core.market.equation import net_price
 from pricing_pipeline.core.market.ladder import charges
 from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.shop import AVERAGE_DAY
+from pricing_pipeline.core.policies.model_based import best_settled
+from pricing_pipeline.core.policies.rules import Menu
 
 _SAMPLES = 400
 _PRIOR_EXPOSURE = 10.0  # sessions, or a tenth as many periods without traffic
@@ -84,18 +88,26 @@ def beta_thompson(arms: Arms, is_open: Bools, random: np.random.Generator) -> Fl
     return _share_best(rate * arms.unit_margin, is_open)
 
 
-def model_thompson(fit: DemandFit, multipliers: Floats, is_open: Bools, random: np.random.Generator) -> Floats:
-    """Each rung is scored by the margin of holding it, once customers expect it."""
+def model_thompson(fit: DemandFit, menu: Menu, is_open: Bools, random: np.random.Generator) -> Floats:
+    """Each rung is scored by the margin of holding it once customers expect it, the neighbours' margin included.
+
+    They are taken to hold their best prices.
+    """
     shop = fit.shop_of(fit.series.index, "margin")
     # A series with no sales to go by takes the level of its category, or of the shop.
     known = pd.Series(shop.level).where(np.abs(shop.level) < CERTAIN)
     level = known.fillna(known.groupby(shop.ids["category"].to_numpy(), dropna=False).transform("median")).fillna(
         known.median()
     )
-    shop = replace(shop, level=level.fillna(0).to_numpy(), traffic=np.ones_like(shop.traffic))
-    shops = draw_shops(fit, shop, draws=_SAMPLES, seed=int(random.integers(2**32)))
-    held = [shops.units(0, price, price) * shop.earned_per_unit(price) for price in multipliers * shop.list_price]
-    return _share_best(np.nan_to_num(np.stack(held, axis=1)), is_open)
+    traffic = np.where(shop.traffic.any(axis=0), shop.traffic, np.median(shop.traffic) or 1.0)
+    # One with no cost gets the split, and what it sells is worth nothing to its neighbours.
+    cost = np.where(np.isnan(shop.unit_cost), net_price(shop.list_price, shop.tax_rate), shop.unit_cost)
+    shop = replace(shop, level=level.fillna(0).to_numpy(), traffic=traffic, unit_cost=cost)
+    shops = Uncertainty(fit).draw(shop, _SAMPLES, int(random.integers(2**32)))
+    if shop.has("category"):
+        shops = shops.around(menu.at(best_settled(shop, replace(menu, allowed=is_open))))
+    held = [shops.earned(AVERAGE_DAY, price, price) for price in menu.multipliers * shop.list_price]
+    return _share_best(np.stack(held, axis=1), is_open)
 
 
 def _share_best(samples: Floats, is_open: Bools) -> Floats:

@@ -1,1 +1,1 @@
-"""The market as the models see it: calendar, ladder, reference price and demand equation."""
+"""The market as the models see it: calendar, ladder, demand terms, supply and the simulated shop."""

@@ -11,6 +11,7 @@ from pricing_pipeline.core.arrays import Bools, Ints
 
 Days = NDArray[np.datetime64]
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+WEEKS_A_YEAR = 52
 
 
 @dataclass(frozen=True)

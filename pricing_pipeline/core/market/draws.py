@@ -34,10 +34,12 @@ def _matches_first(group: Ints, multiplier: Floats, list_price: Floats) -> Bools
 
 
 def _drawn_together(panel: Panel, rows: Ints) -> Ints:
-    """The widest of shop, store, product and series within which a period has one multiplier."""
+    """The widest of shop, store, category, product and series within which a period has one multiplier."""
     series, multiplier, list_price = panel.series[rows], panel.multiplier[rows], panel.list_price[rows]
     store = pd.factorize(panel.catalogue["store_id"], use_na_sentinel=False)[0]
-    for unit in (np.zeros_like(series), store[series], panel.product_of_series[series]):
+    product = panel.product_of_series[series]
+    in_category = panel.category_of_product[product], panel.group_of_series[series]
+    for unit in (np.zeros_like(series), store[series], *in_category, product):
         cell = group_codes(unit, panel.period[rows])
         followers = len(rows) - group_count(cell)
         if followers and np.sum(~_matches_first(cell, multiplier, list_price)) <= (1 - _AGREEMENT) * followers:

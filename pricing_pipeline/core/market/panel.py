@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,7 +13,9 @@ from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_any, group_c
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.core.market.calendar import Calendar
 from pricing_pipeline.core.market.equation import Anchor, next_reference
+from pricing_pipeline.core.market.groups import group_of
 from pricing_pipeline.core.market.recorded import Recorded
+from pricing_pipeline.core.market.shelves import empty_run_lengths
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Panel:
     """Each array has an entry per log row, in order of period and then series. NaN is unknown."""
 
     calendar: Calendar
-    catalogue: pd.DataFrame  # a row per series: ids, category, price limits, list_price_inferred
+    catalogue: pd.DataFrame  # a row per series: ids, category, price limits, tax_rate, list_price_inferred
     series: Ints
     period: Ints
     price: Floats
@@ -29,6 +31,7 @@ class Panel:
     unit_cost: Floats
     units: Floats
     sessions: Floats
+    stock: Floats
     proxy: Floats
     probability: Floats
     assignment: Ints  # -1 where the log names no draw
@@ -37,6 +40,8 @@ class Panel:
     controls: dict[str, Floats]
     trusted: Bools  # rows whose sales may be learned from; the others still move the reference
     fade: Floats | None = None  # what each row still counts for, where old evidence is discounted
+    looks_empty: Bools | None = None  # rows taken as sold out though no stock is logged
+    _earlier: dict[int, Ints] = field(default_factory=dict, repr=False)
 
     @property
     def n_series(self) -> int:
@@ -62,6 +67,28 @@ class Panel:
     @cached_property
     def category_of_product(self) -> Ints:
         return pd.factorize(self.products["category"], use_na_sentinel=False)[0]
+
+    @cached_property
+    def group_of_series(self) -> Ints:
+        return group_of(self.catalogue)
+
+    @cached_property
+    def by_series(self) -> Ints:
+        """The rows, in order of series and then period."""
+        return np.argsort(self.series.astype(np.min_scalar_type(self.n_series)), kind="stable")
+
+    @property
+    def sold_out(self) -> Bools:
+        return self.stock == 0 if self.looks_empty is None else (self.stock == 0) | self.looks_empty
+
+    @cached_property
+    def empty_run(self) -> Ints:
+        """Per row: the periods in its run of zeros, if that looks like an empty shelf and no stock is logged."""
+        lengths, could_sell = np.zeros(len(self.units), np.intp), np.isnan(self.stock) & (self.sessions != 0)
+        if (could_sell & (self.units == 0)).any():
+            rows = self.by_series
+            lengths[rows] = empty_run_lengths(self.series[rows], self.period[rows], self.units[rows], could_sell[rows])
+        return lengths
 
     @cached_property
     def has_supplied_reference(self) -> bool:
@@ -95,17 +122,49 @@ class Panel:
         """The reference that each row's customers held. Through a gap, the last price stays."""
         if anchor == "none":
             return self.list_price
-        prices, reference = self.price if prices is None else prices, self.list_price.copy()
-        decay = memory ** np.arange(self.n_periods)
+        return self.remembered(anchor, memory, self.price if prices is None else prices, self.list_price)
+
+    def remembered(self, anchor: Anchor, memory: float, values: Floats, opening: Floats) -> Floats:
+        """Any values, averaged over each series' earlier periods as a reference is."""
+        reference, decay = opening.copy(), memory ** np.arange(self.n_periods)
         for rows, before, elapsed in self._steps:
-            reference[rows] = next_reference(anchor, decay[elapsed], reference[before], prices[before])
+            reference[rows] = next_reference(anchor, decay[elapsed], reference[before], values[before])
         return reference
 
+    def rows_before(self, periods: int) -> Ints:
+        """For each row, its series' latest that is at least so many periods older, or -1."""
+        if periods not in self._earlier:
+            found = self._earlier[periods] = np.empty(len(self.series), np.int32)
+            found[self.by_series] = self.rows_at(self.series[self.by_series], self.period[self.by_series] - periods)
+        return self._earlier[periods]
+
+    def rows_at(self, series: Ints, period: Ints) -> Ints:
+        """Each series' latest row up to that period, or -1."""
+        position = self._keys.searchsorted(series * self.n_periods + period, "right") - 1
+        row = self.by_series[position]
+        return np.where((position >= 0) & (self.series[row] == series), row, -1)
+
     def trusting(self, rows: Bools) -> "Panel":
-        """With only these rows trusted. Nothing that is cached depends on that, so it is kept."""
+        """With only these rows trusted."""
+        return self._with(trusted=rows)
+
+    def with_empty_shelves(self) -> "Panel":
+        """With suspect runs under a week long taken as sold out, from the day before. Longer ones may be faults."""
+        is_empty = (self.empty_run > 0) & (self.empty_run * self.calendar.period_days < 7)
+        if not is_empty.any():
+            return self
+        is_empty[self.rows_before(1)[is_empty]] = True
+        return self._with(looks_empty=is_empty)
+
+    def _with(self, **fields: Bools) -> "Panel":
+        """Nothing that is cached depends on these, so it is kept."""
         other = copy(self)
-        vars(other)["trusted"] = rows
+        vars(other).update(fields)
         return other
+
+    @cached_property
+    def _keys(self) -> Ints:
+        return (self.series * self.n_periods + self.period)[self.by_series]
 
     @cached_property
     def _steps(self) -> list[tuple[Ints | slice, Ints | slice, Ints | int]]:
@@ -147,6 +206,8 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
 
     price, probability = column("price"), column("assignment_prob")
     list_price, unit_cost = filled("list_price"), filled("unit_cost")
+    listed["tax_rate"] = np.nan_to_num(listed["tax_rate"].to_numpy(float))
+    has_stock = "stock" in logs and "stock" not in controls
     unlisted = np.isnan(list_price)
     catalogue = pd.DataFrame(listed | dict(catalogue) | {"list_price_inferred": group_any(series, unlisted)})
     if unlisted.any():
@@ -162,6 +223,7 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
         unit_cost=unit_cost,
         units=column("units"),
         sessions=column("sessions"),
+        stock=_believable(column("stock"), series) if has_stock else np.broadcast_to(np.nan, len(series)),
         proxy=column("proxy_units"),
         probability=probability,
         assignment=text_codes(logs["assignment_id"], order)[0],
@@ -170,6 +232,13 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
         controls={name: column(name) for name in controls},
         trusted=np.ones(len(series), bool),
     )
+
+
+def _believable(stock: Floats, series: Ints) -> Floats:
+    """A count below zero, or one that is never above it, is a stock that nobody tracks."""
+    if np.isnan(stock).all():
+        return stock
+    return np.where((stock >= 0) & group_any(series, stock > 0)[series], stock, np.nan)
 
 
 def _number_series(logs: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:

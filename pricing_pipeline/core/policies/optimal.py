@@ -8,6 +8,8 @@ and a free choice after `last` is worth U_0(t, last, x) = the best of staying, U
 of moving to a rung within the largest step, U_hold(t, rung, x). Values are kept on a grid of
 references and interpolated. The induction starts well past the horizon, so the plan never ends by
 spending the reference price on a closing sale.
+
+Each series is solved on its own, as `Shop.earned` values it: beside its neighbours' given prices.
 """
 
 from dataclasses import dataclass
@@ -86,7 +88,7 @@ def _induct(shop: Shop, menu: Menu, grid: Grid, periods: int, tail: int) -> list
     """After each period: the value if free to choose, and if the price was set in that period."""
     prices = (menu.multipliers * shop.list_price)[:, None]
     weekdays = shop.weekdays(periods + tail).tolist()
-    earned = {day: shop.units(day, prices, grid.points) * shop.earned_per_unit(prices) for day in set(weekdays)}
+    earned = {day: shop.earned(day, prices, grid.points) for day in set(weekdays)}
     shape = (len(prices), *grid.points.shape)
     onward = _transition(grid, shop.next_reference(grid.points, prices), by_rung=menu.has_memory)
     barred = np.where(menu.allowed, 0, -np.inf)[:, None]
@@ -120,7 +122,7 @@ def _transition(grid: Grid, following: Floats, *, by_rung: bool) -> sparse.csr_a
 def _follow(shop: Shop, menu: Menu, grid: Grid, values: list[tuple[Floats, Floats]]) -> Floats:
     """Forward from today, at the true reference and not at a grid point."""
     prices, series = menu.multipliers * shop.list_price, np.arange(len(shop.list_price))
-    rungs, per_unit = np.arange(len(prices))[:, None], shop.earned_per_unit(prices)
+    rungs = np.arange(len(prices))[:, None]
     reference, last_price, rung, owed = shop.reference, shop.price, np.full(len(series), -1), np.zeros(len(series))
     path = np.empty((len(values), len(series)))
     for period, weekday in enumerate(shop.weekdays(len(values)).tolist()):
@@ -128,7 +130,7 @@ def _follow(shop: Shop, menu: Menu, grid: Grid, values: list[tuple[Floats, Float
         later = grid.read(if_free, following)
         if menu.hold > 1:
             later = np.where(rungs == rung, later, grid.read(if_set, following))
-        best = menu.best(shop.units(weekday, prices, reference) * per_unit + later, menu.open_after(last_price))
+        best = menu.best(shop.earned(weekday, prices, reference) + later, menu.open_after(last_price))
         moves = (owed <= 0) & (best != rung)
         rung, owed = np.where(moves, best, rung), np.where(moves, menu.hold, owed) - 1
         path[period], last_price, reference = menu.at(rung), prices[rung, series], following[rung, series]

@@ -31,6 +31,7 @@ def price_path(shop: Shop, policy: Policy, periods: int, seed: int) -> tuple[Flo
     dates, path = shop.calendar.date_of(np.arange(periods)), np.empty((periods, count))
     reference, last_price, held = shop.reference, shop.price, np.full(count, LONG_AGO)
     luck = sold = sessions = None
+    now = shop
     for period, weekday in enumerate(shop.weekdays(periods).tolist()):
         state = State(
             period,
@@ -55,7 +56,8 @@ def price_path(shop: Shop, policy: Policy, periods: int, seed: int) -> tuple[Flo
             continue
         price = path[period] * list_price
         if is_learner:
-            sold, sessions = sample_sales(shop, weekday, price, reference, np.random.default_rng([seed, period, 1]))
+            (sold,), (sessions,) = sample_sales(now, price[None], np.random.default_rng([seed, period, 1]))
+            now = now.after(price[None])
         held = held * is_same_price(price, last_price) + 1
         reference, last_price = shop.next_reference(reference, price), price
     return path, is_random
@@ -70,12 +72,13 @@ def is_same_price(price: Floats, last_price: Floats) -> np.ndarray:
     return np.abs(price - last_price) < 1e-9
 
 
-def sample_sales(
-    shop: Shop, weekday: int, price: Floats, reference: Floats, random: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Units and sessions. By the inverse distribution, so that a better price never sells less on the same luck."""
+def sample_sales(shop: Shop, prices: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """Units and sessions along (periods, series) prices.
+
+    By the inverse distribution, so that a better price never sells less on the same luck.
+    """
     from scipy.stats import poisson  # slow to import, and only learners need it
 
-    mean, traffic = shop.units(weekday, price, reference), shop.traffic[weekday]
-    buyers, others = poisson.ppf(random.uniform(1e-12, 1, (2, len(mean))), [mean, np.maximum(traffic - mean, 0)])
+    mean, traffic = shop.units_along(prices), shop.visits_only().units_along(prices)
+    buyers, others = poisson.ppf(random.uniform(1e-12, 1, (2, *mean.shape)), [mean, np.maximum(traffic - mean, 0)])
     return buyers, buyers + others if shop.family == "binomial" else traffic

@@ -107,7 +107,7 @@ class _Rewards:
             menu.multipliers * shop.list_price, centres[self.first_point :, None, None] * shop.list_price
         )
         units, per_unit = [shop.units(day, price, reference) for day in range(7)], shop.earned_per_unit(price)
-        self.mean = [(each * per_unit).T.ravel() for each in units]
+        self.mean = [shop.earned(day, price, reference).T.ravel() for day in range(7)]
         self.spread = [(np.sqrt(each) * per_unit).T.ravel() for each in units]
         self._usual = np.array([shop.units(day, shop.list_price, shop.list_price) for day in range(7)])
 

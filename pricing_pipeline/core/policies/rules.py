@@ -21,7 +21,7 @@ _CENT = 0.0101
 class Rules:
     """Each is off until set. Minimum and maximum prices come with the products."""
 
-    min_margin: float | None = None  # as a share of the price
+    min_margin: float | None = None  # as a share of the price, net of tax
     max_step: float | None = None  # from one period to the next, as a share of list price
     min_hold_days: int = 1
     price_endings: Sequence[float] = ()  # such as 0.49 and 0.99
@@ -61,9 +61,8 @@ class Menu:
     @classmethod
     def of(cls, shop: Shop, ladder: Floats, rules: Rules) -> Self:
         # With no cost, no price can be shown to meet a margin floor.
-        floor = (
-            np.nan if rules.min_margin is None else np.nan_to_num(shop.unit_cost, nan=np.inf) / (1 - rules.min_margin)
-        )
+        break_even = np.nan_to_num(shop.unit_cost, nan=np.inf) * (1 + shop.tax_rate)
+        floor = np.nan if rules.min_margin is None else break_even / (1 - rules.min_margin)
         lowest, list_price = np.fmax(shop.min_price, floor), shop.list_price
         multipliers = np.repeat(ladder[:, None], len(list_price), axis=1)
         allowed = within_limits(shelf_price(list_price, multipliers), lowest, shop.max_price)

@@ -18,14 +18,12 @@ from pricing_pipeline.core.arrays import (
 )
 from pricing_pipeline.core.demand.covariance import FEWEST_CLUSTERS
 from pricing_pipeline.core.demand.evidence import sample_of
-from pricing_pipeline.core.demand.fit import fit_terms
 from pricing_pipeline.core.demand.glm import ROUGH, fit_glm
 from pricing_pipeline.core.demand.options import ModelOptions
+from pricing_pipeline.core.demand.response import learn_response
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.demand.sample import Sample, build_sample
-from pricing_pipeline.core.demand.structure import choose_form
 from pricing_pipeline.core.errors import NotIdentifiedError
-from pricing_pipeline.core.market.equation import price_effect
 from pricing_pipeline.core.market.panel import Panel
 
 _SHARE_HELD_OUT, _MOST_WEEKS_HELD_OUT, _FEWEST_WEEKS = 0.25, 8, 4
@@ -42,16 +40,15 @@ def backtest(panel: Panel, fit: DemandFit, options: ModelOptions) -> tuple[pd.Da
         raise NotIdentifiedError(f"A backtest needs {_FEWEST_WEEKS} weeks of evidence.")
     cut = periods[-1] + 1 - per_week * min(int(weeks * _SHARE_HELD_OUT), _MOST_WEEKS_HELD_OUT)
 
-    options = replace(options, anchor=fit.anchor, time_effects=fit.model.time_effects)
+    options, panel = replace(options, anchor=fit.anchor), panel if fit.model.plain else panel.with_empty_shelves()
     sales, training = sample_of(panel, wanted & (panel.period < cut), options)
-    form, _ = choose_form(training, options, fit.model.pooled)
-    slopes = fit_terms(training, form, pooled=fit.model.pooled, memory_is_estimated=False).products
+    response = learn_response(training, options).response
     is_known = group_any(panel.series[training.rows], np.ones(len(training.rows), bool), panel.n_series)
-    sample = build_sample(panel, sales, wanted & is_known[panel.series])
-    unseen, terms = panel.period[sample.rows] >= cut, form.price_terms(sample)
+    sample = build_sample(panel, sales, wanted & is_known[panel.series] & ~(panel.sold_out & (panel.period >= cut)))
+    unseen = panel.period[sample.rows] >= cut
     if not unseen.any():
         raise NotIdentifiedError("No series has rows both before and in the last weeks.")
-    effect = price_effect({name: slopes[name].to_numpy()[sample.product] for name in terms}, terms)
+    effect = response.effect(response.prices(panel, sample.rows), sample.product)
     model, baseline = (_predict(sample, unseen, offset) for offset in (effect, 0.0))
 
     outcome = sample.outcome.take(unseen)

@@ -19,7 +19,7 @@ _TRAP_DAYS = 42
 def exploration_costs(lineup: Lineup, ladder: Sequence[float]) -> pd.DataFrame:
     """Every share and width meets the same random numbers. Steps and holds do not bind these days."""
     series, weight = lineup.scope.sampled
-    scope, path = lineup.scope.only(series), lineup.plan.policy.multipliers[:, None, series]
+    scope, path = lineup.scope.sample, lineup.plan.policy.multipliers[:, None, series]
     planned = float(scope.shop.earned_along(path)[0] @ weight)
     when, which = np.random.default_rng(0).random((2, scope.periods, _RUNS, len(series)))
     rows = []
@@ -39,8 +39,7 @@ def exploration_costs(lineup: Lineup, ladder: Sequence[float]) -> pd.DataFrame:
 
 def promotion_trap(lineup: Lineup) -> pd.DataFrame:
     """From list: what each period earns after a cut and after a rise, as a share of staying at list."""
-    series, weight = lineup.scope.sampled
-    shop = lineup.scope.shop.only(series).from_list()
+    shop, weight = lineup.scope.sample.shop.from_list(), lineup.scope.sampled[1]
     periods = shop.calendar.periods_in(_TRAP_DAYS)
     multipliers = np.unique([lineup.scope.ladder[0], 1.0, lineup.scope.ladder[-1]])
     earned = np.array(

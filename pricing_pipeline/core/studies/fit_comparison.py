@@ -9,13 +9,13 @@ import pandas as pd
 from pricing_pipeline.core.arrays import Floats, stacked
 from pricing_pipeline.core.demand.effects import Effects
 from pricing_pipeline.core.demand.evidence import sample_of
-from pricing_pipeline.core.demand.fit import parameter_table
-from pricing_pipeline.core.demand.form import STATIC, Form
+from pricing_pipeline.core.demand.fit import evidence_of, parameter_table
 from pricing_pipeline.core.demand.glm import fit_glm
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.demand.sample import Sample, build_sample, sales_of
 from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.market.logged_prices import STATIC, Form
 from pricing_pipeline.core.market.panel import Panel
 
 
@@ -26,7 +26,7 @@ def compare_fits(panel: Panel, fit: DemandFit, options: ModelOptions) -> pd.Data
         tables["naive"] = _naive(panel)
     if fit.model.evidence == "randomised":
         with suppress(NotIdentifiedError):
-            tables["history"] = _history(panel, Form(fit.anchor, fit.model.memory), options)
+            tables["history"] = _history(panel, fit.response.form, options)
     tables["experiment" if fit.model.evidence == "randomised" else "history"] = fit.summary()
     return stacked(tables, "fit")
 
@@ -44,12 +44,12 @@ def _naive(panel: Panel) -> pd.DataFrame:
 
 
 def _history(panel: Panel, form: Form, options: ModelOptions) -> pd.DataFrame:
-    """The experiment's form of model, so that only the rows differ."""
+    """The experiment's anchor and memory, so that the slopes mean the same."""
     _, sample = sample_of(panel, ~panel.randomised, options)
-    return _table(sample, (form if form.is_identified(sample) else STATIC).terms(sample))
+    return _table(sample, sample.price_terms(form if sample.identifies(form) else STATIC) | sample.controls)
 
 
 def _table(sample: Sample, terms: dict[str, Floats]) -> pd.DataFrame:
     glm = fit_glm(sample.outcome, terms, sample.effects)
-    std_errors = np.sqrt(np.diag(sample.covariance(glm, terms)))
-    return parameter_table(glm.coefficients, dict(zip(terms, std_errors, strict=True)), sample)
+    std_errors = dict(zip(terms, np.sqrt(np.diag(sample.covariance(glm, terms))), strict=True))
+    return parameter_table(glm.coefficients, std_errors, evidence_of(sample), sample.clusters.degrees_of_freedom)

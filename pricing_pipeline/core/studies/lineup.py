@@ -6,15 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from pricing_pipeline.core.demand.form import Form
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.evaluation.counterfactual import opening_of
 from pricing_pipeline.core.market.calendar import Calendar
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.policies.adapters import OnSeries
 from pricing_pipeline.core.policies.incumbent import replay_history
-from pricing_pipeline.core.policies.model_based import Greedy, best_fixed
-from pricing_pipeline.core.policies.optimal import solve
+from pricing_pipeline.core.policies.model_based import Greedy
 from pricing_pipeline.core.policies.preset import Promotions
 from pricing_pipeline.core.policies.protocol import Policy
 from pricing_pipeline.core.policies.q_learning import TEXTBOOK, QTable, train
@@ -27,10 +25,10 @@ LEARNED = ("greedy", "fixed", "optimal", "q_learning")
 # For a caller who has a fit but no logs, and so no history for the rule to replay.
 BY_NAME: dict[str, Callable[[Scope], Policy]] = {
     "rule": lambda scope: Promotions(name="rule"),
-    "greedy": lambda scope: Greedy(scope.shop, scope.menu),
-    "fixed": lambda scope: best_fixed(scope.shop, scope.menu, scope.periods),
-    "optimal": lambda scope: solve(scope.shop, scope.menu, scope.periods).policy,
-    "q_learning": lambda scope: train(scope.shop, scope.menu, TEXTBOOK[:1])[0],
+    "greedy": lambda scope: Greedy(scope.beside_fixed, scope.menu),
+    "fixed": lambda scope: scope.fixed,
+    "optimal": lambda scope: scope.optimum.policy,
+    "q_learning": lambda scope: train(scope.beside_fixed, scope.menu, TEXTBOOK[:1])[0],
 }
 
 
@@ -50,8 +48,8 @@ class Lineup:
     @cached_property
     def q_tables(self) -> list[QTable]:
         """For the sampled series."""
-        sample = self.scope.only(self.scope.sampled[0])
-        return train(sample.shop, sample.menu) if self.with_q_learning else []
+        sample = self.scope.sample
+        return train(sample.beside_fixed, sample.menu) if self.with_q_learning else []
 
     def rule(self, scope: Scope) -> Policy:
         first_period = int(self.panel.calendar.period_of(np.array([scope.shop.calendar.start]))[0])
@@ -63,18 +61,21 @@ class Lineup:
     def for_simulator(self) -> list[Policy]:
         """All but Q-learning, which may cover only a sample."""
         scope, plan = self.scope, self.plan
-        greedy, *others = (obeying(policy, scope.menu) for policy in (Greedy(scope.shop, scope.menu), *self.candidates))
+        greedy, *others = (obeying(policy, scope.menu) for policy in (BY_NAME["greedy"](scope), *self.candidates))
         return [self.rule(scope), greedy, plan.fixed, plan.optimum.policy, plan.policy, *others]
 
     def for_logs(self) -> list[Policy]:
         """The pipeline's own policies, as they would have priced the randomised period."""
         panel, shop = self.panel, self.scope.shop
-        opening, series = opening_of(panel, Form(self.fit.anchor, self.fit.model.memory)), shop.ids.index.to_numpy()
+        opening, series = opening_of(panel, self.fit.response.form), shop.ids.index.to_numpy()
         calendar = Calendar(panel.calendar.date_of(np.array([opening.period]))[0], panel.calendar.period_days)
         # Today's list prices, with customers' expectations in the same proportion to them as they were then.
         rebase = shop.list_price / opening.list_price[series]
         shop = replace(
-            shop, calendar=calendar, price=opening.price[series] * rebase, reference=opening.reference[series] * rebase
+            shop.from_list(),
+            calendar=calendar,
+            price=opening.price[series] * rebase,
+            reference=opening.reference[series] * rebase,
         )
         scope = replace(self.scope, shop=shop, periods=int(panel.period[panel.randomised][-1]) + 1 - opening.period)
         covers_all = len(self.scope.sampled[0]) == len(series)

@@ -1,6 +1,6 @@
-"""The price plan: the optimal calendar, or constant prices where that is as good."""
+"""The price plan: the optimal calendar, or constant prices where that is as good, or where the model is in doubt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,11 @@ import pandas as pd
 from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.demand.result import DemandFit, Evidence
 from pricing_pipeline.core.evaluation.simulator import calendar_table
-from pricing_pipeline.core.evaluation.uncertainty import draw_shops, earned_by_draw
+from pricing_pipeline.core.evaluation.uncertainty import Uncertainty, earned_by_draw
 from pricing_pipeline.core.market.ladder import shelf_price
-from pricing_pipeline.core.market.shop import Measure
+from pricing_pipeline.core.market.shop import Measure, Shop
 from pricing_pipeline.core.policies.model_based import best_fixed
-from pricing_pipeline.core.policies.optimal import Optimum, solve
+from pricing_pipeline.core.policies.optimal import Optimum
 from pricing_pipeline.core.policies.preset import Schedule
 from pricing_pipeline.core.studies.scope import Scope
 
@@ -34,20 +34,35 @@ class Plan:
 
 def choose_plan(fit: DemandFit, scope: Scope) -> Plan:
     shop = scope.shop
-    fixed, optimum = best_fixed(shop, scope.menu, scope.periods), solve(shop, scope.menu, scope.periods)
+    fixed, optimum = scope.fixed, scope.optimum
     paths = fixed.multipliers, optimum.policy.multipliers
     earned = [shop.earned_along(path) for path in paths]
     constant, varying = (total + optimum.left_behind(shop, path) for total, path in zip(earned, paths, strict=True))
     lead = float(np.sum(varying - constant))
 
-    series, weight = scope.sampled
-    shops = draw_shops(fit, shop.only(series), weight)
-    by_draw = np.subtract(*(earned_by_draw(shops, path[:, None, series], weight) for path in reversed(paths)))
-    leads = lead + by_draw - (earned[1] - earned[0])[series] @ weight
+    series, sample = scope.sampled[0], scope.sample.shop
+    by_draw, at_fit = (
+        np.subtract(*(earned_by_draw(each, path[:, None, series]) for path in reversed(paths)))
+        for each in (Uncertainty(fit).draw(sample), sample)
+    )
+    leads = lead + by_draw - at_fit
+    if len(fit.misfits):
+        policy = Schedule("plan", best_fixed(_doubted(fit, shop), scope.menu, scope.periods).multipliers)
+        return Plan(fixed, optimum, policy, False, lead, leads, float(earned[0].sum()))
     is_high_low = bool(np.mean(leads > 0) >= _SURE_ENOUGH and lead > _WORTH_CHANGING * abs(earned[0].sum()))
     varies = is_high_low & (varying - constant > _WORTH_CHANGING * np.abs(earned[0]))
     policy = Schedule("plan", np.where(varies, paths[1], paths[0]))
     return Plan(fixed, optimum, policy, is_high_low, lead, leads, float(earned[0].sum()))
+
+
+def _doubted(fit: DemandFit, shop: Shop) -> Shop:
+    """The shop in which every price but list sells as little as a failed test suggests, by a standard error more.
+
+    A price that pays there pays whether the model or the test is right.
+    """
+    misfits = fit.misfits
+    worst = (misfits["std_error"] - misfits["effect"]).clip(lower=0).groupby(misfits["multiplier"]).sum()
+    return replace(shop, penalty=(worst.index.to_numpy(float), worst.to_numpy(float)))
 
 
 def plan_table(scope: Scope, plan: Plan, evidence: Evidence) -> pd.DataFrame:

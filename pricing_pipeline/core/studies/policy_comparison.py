@@ -5,7 +5,7 @@ import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats, stacked
 from pricing_pipeline.core.evaluation.simulator import Run, run_policy
-from pricing_pipeline.core.evaluation.uncertainty import draw_shops, earned_by_draw
+from pricing_pipeline.core.evaluation.uncertainty import Uncertainty, earned_by_draw
 from pricing_pipeline.core.policies.q_learning import BAND_EDGES, QTable
 from pricing_pipeline.core.policies.rules import obeying
 from pricing_pipeline.core.studies.lineup import Lineup
@@ -17,18 +17,15 @@ def compare_policies(lineup: Lineup) -> dict[str, pd.DataFrame]:
     """policy_values, policy_paths, policy_products and q_learning_prices."""
     scope, shop, optimum = lineup.scope, lineup.scope.shop, lineup.plan.optimum
     series, weight = scope.sampled
-    sample = scope.only(series)
-    shops = draw_shops(lineup.fit, sample.shop, weight)
+    sample = scope.sample
+    shops = Uncertainty(lineup.fit).draw(sample.shop)
     dates = shop.calendar.date_of(np.arange(scope.periods))
     paths, products, errors, rows = {}, {}, {}, {}
 
     def record(name: str, run: Run, on_sample: Run, by_period: dict[str, Floats], left_behind: float) -> None:
         paths[name] = pd.DataFrame({"date": dates, "multiplier": run.figures["multiplier"].mean(axis=1), **by_period})
         products[name] = run.shop.ids.assign(**{total: run.figures[total].sum(axis=0) for total in _TOTALS})
-        at_fit = (
-            np.mean([sample.shop.earned_along(path) for path in on_sample.paths.swapaxes(0, 1)[:2]], axis=0) @ weight
-        )
-        errors[name] = earned_by_draw(shops, on_sample.paths, weight) - at_fit
+        errors[name] = earned_by_draw(shops, on_sample.paths) - earned_by_draw(sample.shop, on_sample.paths)
         rows[name] = {"series": len(run.shop.ids), "runs": run.paths.shape[1], "left_behind": left_behind}
 
     for policy in lineup.for_simulator():

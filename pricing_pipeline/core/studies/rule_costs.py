@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.policies.optimal import solve
 from pricing_pipeline.core.policies.rules import Rules
 from pricing_pipeline.core.studies.scope import Scope
 
@@ -20,6 +19,8 @@ def rule_costs(scope: Scope, ladder: Sequence[float]) -> pd.DataFrame:
                 relaxed.menu.multipliers != scope.menu.multipliers
             )
             touched = np.flatnonzero(differs.any(axis=0))
+            if scope.shop.has("category"):  # their neighbours' best prices may change too
+                touched = np.flatnonzero(np.isin(scope.shop.groups.group, scope.shop.groups.group[touched]))
         cost, changed = _cost(scope.only(touched), relaxed.only(touched)) if len(touched) else (0.0, 0)
         rows.append({"rule": rule, "cost": cost, "series_affected": changed, "measure": scope.shop.measure})
     return pd.DataFrame(rows)
@@ -39,8 +40,7 @@ def _relaxed(scope: Scope, ladder: np.ndarray) -> Iterator[tuple[str, Scope]]:
 
 def _cost(bound: Scope, relaxed: Scope) -> tuple[float, int]:
     series, weight = bound.sampled
-    bound, relaxed = bound.only(series), relaxed.only(series)
-    free = solve(relaxed.shop, relaxed.menu, relaxed.periods)
-    paths = free.policy.multipliers, solve(bound.shop, bound.menu, bound.periods).policy.multipliers
+    bound, free = bound.sample, replace(relaxed, shop=relaxed.shop.sample(series, weight)).optimum
+    paths = free.policy.multipliers, bound.optimum.policy.multipliers
     without, within = (bound.shop.earned_along(path) + free.left_behind(bound.shop, path) for path in paths)
     return max(float((without - within) @ weight), 0.0), round(float((paths[0] != paths[1]).any(axis=0) @ weight))

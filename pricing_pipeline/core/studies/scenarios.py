@@ -6,15 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pricing_pipeline.core.arrays import t_quantile
 from pricing_pipeline.core.demand.fit import fit_panel
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import NotIdentifiedError
-from pricing_pipeline.core.market.equation import ANCHOR_TERMS
+from pricing_pipeline.core.market.equation import ANCHORS
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.shop import Shop
+from pricing_pipeline.core.market.terms import CROSS, term_named
+from pricing_pipeline.core.studies.scope import Scope
 
 COMPETITOR_SLOPE = -1.0
+_LEAST_CHANGE_IN_SWITCHING = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,34 +31,33 @@ class Scenario:
 
 
 def scenarios_of(
-    panel: Panel, fit: DemandFit, shop: Shop, options: ModelOptions, from_list: bool
+    panel: Panel, fit: DemandFit, scope: Scope, options: ModelOptions, from_list: bool
 ) -> Iterator[Scenario]:
+    """Each of the scope's sample."""
+    shop = scope.sample.shop
     for word, factor in (("smaller", 0.7), ("larger", 1.3)):
         slopes = {name: factor * slope for name, slope in shop.slopes.items()}
         yield Scenario(f"slopes_30pct_{word}", f"Slopes 30% {word}", replace(shop, slopes=slopes))
+    yield from _switching(fit, scope)
     if shop.anchor != "none":
         # The first day's response taken for the lasting one; half of all moves are rises.
-        folded = shop.slopes["long_run"] + shop.slopes["short_run"] + shop.slopes["loss_extra"] / 2
-        believed = replace(shop, anchor="none", slopes={"long_run": folded})
+        slopes = {name: slope for name, slope in shop.slopes.items() if term_named(name).topic != "reference"}
+        slopes["long_run"] = slopes["long_run"] + shop.slopes["short_run"] + shop.slopes.get("loss_extra", 0) / 2
+        believed = replace(shop, anchor="none", memory=0.0, slopes=slopes)
         yield Scenario("reference_effect_ignored", "Reference effect ignored", believed, is_plausible=False)
         yield Scenario("memory_shorter", "Memory half as long", replace(shop, memory=shop.memory**2))
         yield Scenario("memory_longer", "Memory twice as long", replace(shop, memory=np.sqrt(shop.memory)))
 
     compared = fit.anchors.set_index("anchor")
-    for anchor in (each for each in ANCHOR_TERMS if each != fit.anchor):
+    for anchor in (each for each in ANCHORS if each != fit.anchor):
         memory = compared["memory"].dropna().get(anchor, options.memory)
-        fixed = replace(
-            options, anchor=anchor, memory=memory, pooled=fit.model.pooled, time_effects=fit.model.time_effects
-        )
         with suppress(NotIdentifiedError):
-            other = fit_panel(panel, fixed).shop_of(shop.ids.index, shop.measure)
-            is_plausible = bool(compared["plausible"].get(anchor, True))
-            yield Scenario(
-                f"anchor_{anchor}",
-                f"Anchor '{anchor}', refitted",
-                other.from_list() if from_list else other,
-                is_plausible,
+            other = fit_panel(panel, replace(options, anchor=anchor, memory=memory)).shop_of(
+                shop.ids.index, shop.measure
             )
+            other = replace(other.from_list() if from_list else other, groups=shop.groups, supply=shop.supply)
+            is_plausible = bool(compared["plausible"].get(anchor, True))
+            yield Scenario(f"anchor_{anchor}", f"Anchor '{anchor}', refitted", other, is_plausible)
 
     if shop.measure == "margin":
         yield Scenario(
@@ -63,3 +66,18 @@ def scenarios_of(
     lost = 1 - 1.1**COMPETITOR_SLOPE
     description = f"A competitor: demand {lost:.0%} weaker at 10% above list"
     yield Scenario("competitor", description, replace(shop, competitor=COMPETITOR_SLOPE), is_change=True)
+
+
+def _switching(fit: DemandFit, scope: Scope) -> Iterator[Scenario]:
+    """One product's new price does what it did, while more or less of that comes from its neighbours."""
+    shop, series = scope.sample.shop, scope.sampled[0]
+    share = scope.shop.groups.share[series]
+    if not share.any():
+        return
+    cross = shop.slopes.get(CROSS.name, np.zeros(len(series)))
+    reach = t_quantile(fit.model.degrees_of_freedom) * np.sqrt(fit.covariance_of([CROSS.name])[0, 0])
+    change = max(reach, 0.3 * abs(cross.mean()), _LEAST_CHANGE_IN_SWITCHING)
+    for word, moved in (("more", change), ("less", -change)):
+        slopes = shop.slopes | {CROSS.name: cross + moved, "long_run": shop.slopes["long_run"] - moved * share}
+        description = f"{word.title()} switching: {abs(1.1**moved - 1):.0%} {word} demand if a whole category rises 10%"
+        yield Scenario(f"switching_{word}", description, replace(shop, slopes=slopes))

@@ -11,7 +11,10 @@ from pricing_pipeline.core.arrays import Floats, Ints
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.ladder import STANDARD_LADDER
-from pricing_pipeline.core.market.shop import Measure, Shop
+from pricing_pipeline.core.market.shop import AVERAGE_DAY, Measure, Shop
+from pricing_pipeline.core.policies.model_based import best_fixed
+from pricing_pipeline.core.policies.optimal import Optimum, solve
+from pricing_pipeline.core.policies.preset import Schedule
 from pricing_pipeline.core.policies.rules import Menu, Rules
 
 MOST_SERIES_SAMPLED = 100
@@ -40,8 +43,34 @@ class Scope:
     def menu(self) -> Menu:
         return Menu.of(self.shop, self.ladder, self.rules)
 
+    @cached_property
+    def fixed(self) -> Schedule:
+        return best_fixed(self.shop, self.menu, self.periods)
+
+    @cached_property
+    def beside_fixed(self) -> Shop:
+        """For policies that price each series on its own: its neighbours hold their best fixed prices."""
+        return self.shop.around(self.fixed.multipliers[-1]) if self.shop.has("category") else self.shop
+
+    @cached_property
+    def optimum(self) -> Optimum:
+        """The induction sees a series' reference and no more. The full model has the last word, group by group."""
+        shop, found = self.shop, solve(self.beside_fixed, self.menu, self.periods)
+        if not (shop.has("category") or shop.has("earlier") or shop.supply):
+            return found
+        paths = found.policy.multipliers, self.fixed.multipliers
+        worth = [shop.earned_along(path) + found.left_behind(shop, path) for path in paths]
+        varying, constant = map(shop.groups.total, worth) if shop.has("category") else worth
+        return replace(found, policy=Schedule("optimal", np.where(varying > constant, *paths)))
+
     def only(self, series: Ints) -> Self:
         return replace(self, shop=self.shop.only(series))
+
+    @cached_property
+    def sample(self) -> "Scope":
+        """Of the `sampled` series. A total is their sum, each times `shop.groups.stands_for`."""
+        series, weight = self.sampled
+        return self if len(series) == len(self.shop.ids) else replace(self, shop=self.shop.sample(series, weight))
 
     @cached_property
     def sampled(self) -> tuple[Ints, Floats]:
@@ -52,15 +81,15 @@ class Scope:
         shop, count = self.shop, len(self.shop.list_price)
         if count <= MOST_SERIES_SAMPLED:
             return np.arange(count), np.ones(count)
-        size = sum(shop.units(day, shop.list_price, shop.list_price) for day in range(7)) * shop.list_price + 1e-9
+        size = shop.units(AVERAGE_DAY, shop.list_price, shop.list_price) * shop.list_price + 1e-9
         chance = np.zeros(count)
         for _ in range(MOST_SERIES_SAMPLED):
             is_sure = chance >= 1
             chance = np.where(is_sure, 1, size * (MOST_SERIES_SAMPLED - is_sure.sum()) / size[~is_sure].sum())
             if chance.max() <= 1:
                 break
-        # In order of price sensitivity, so that the sample spans it.
-        order = np.argsort(shop.slopes["long_run"], kind="stable")
+        # In order of category and price sensitivity, so that the sample spans both.
+        order = np.lexsort((shop.slopes["long_run"], shop.groups.group))
         marks = np.arange(MOST_SERIES_SAMPLED) + 0.5
         chosen = np.unique(order[np.minimum(np.searchsorted(np.cumsum(chance[order]), marks), count - 1)])
         return chosen, 1 / np.minimum(chance[chosen], 1)
@@ -81,6 +110,8 @@ def scope_of(fit: DemandFit, options: PlanOptions) -> Scope:
     options.rules.require_known(fit.products["product_id"])
     shop = fit.revenue_shop if options.aim == "revenue" else fit.shop
     shop = shop.from_list() if options.start == "list" else shop
+    periods = shop.calendar.periods_in(options.days)
+    shop = replace(shop, supply=shop.supply and replace(shop.supply, horizon=periods))
     menu = Menu.of(shop, rungs, options.rules)
     has_price = menu.open_after(shop.price).sum(axis=0) > 0
     conflicts = {
@@ -89,13 +120,7 @@ def scope_of(fit: DemandFit, options: PlanOptions) -> Scope:
     }
     if not has_price.any():
         raise NotIdentifiedError(next(iter(conflicts.values()), "No product is on sale at the end of the logs."))
-    return Scope(
-        shop.only(has_price) if conflicts else shop,
-        rungs,
-        options.rules,
-        shop.calendar.periods_in(options.days),
-        conflicts,
-    )
+    return Scope(shop.only(has_price) if conflicts else shop, rungs, options.rules, periods, conflicts)
 
 
 def conflict_of(shop: Shop, menu: Menu, rungs: Floats, series: int) -> str:

@@ -9,8 +9,6 @@ from scipy.optimize import brentq
 
 from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.market.shop import Shop
-from pricing_pipeline.core.policies.model_based import best_fixed
-from pricing_pipeline.core.policies.optimal import solve
 from pricing_pipeline.core.policies.paths import price_path
 from pricing_pipeline.core.studies.lineup import Lineup
 from pricing_pipeline.core.studies.scenarios import Scenario
@@ -21,13 +19,12 @@ _STRONGEST_COMPETITOR = -50.0
 def study_sensitivity(lineup: Lineup, scenarios: list[Scenario]) -> dict[str, pd.DataFrame]:
     """sensitivity, policy_regrets and robustness. The scenarios' shops are the sampled series."""
     series, weight = lineup.scope.sampled
-    scope, plan = lineup.scope.only(series), lineup.plan
+    scope, plan = lineup.scope.sample, lineup.plan
 
     def chosen_under(shop: Shop) -> Floats:
         """The same kind of plan as ours."""
-        if plan.is_high_low:
-            return solve(shop, scope.menu, scope.periods).policy.multipliers
-        return best_fixed(shop, scope.menu, scope.periods).multipliers
+        believed = replace(scope, shop=shop)
+        return (believed.optimum.policy if plan.is_high_low else believed.fixed).multipliers
 
     models = [Scenario("fitted", "As fitted", scope.shop), *scenarios]
     best = {each.name: chosen_under(each.shop) for each in models}

@@ -1,0 +1,60 @@
+"""What the draws say against the model, and what it could not measure."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pricing_pipeline.core.arrays import t_quantile
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.errors import some_of
+from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.terms import CROSS
+
+
+def check_model_fit(fit: DemandFit) -> Iterator[Finding]:
+    advice = "Remove pooled under [model], so that the model can learn this." if fit.model.plain else ""
+    for message in fit.misfits["message"].unique():
+        yield Finding(
+            "model_fit",
+            "warning",
+            f"{message} So the estimates are unreliable, and the plan keeps only the changes that pay either way. "
+            f"{advice}".strip(),
+        )
+
+
+def check_switching(panel: Panel, fit: DemandFit) -> Iterator[Finding]:
+    """The first screen repeats this."""
+    if fit.model.evidence == "randomised" and len(panel.products) > 1 and (message := _unmeasured(panel, fit)):
+        yield Finding("switching", "info", message)
+
+
+def cut_by_segments(categories: Sequence[str]) -> str:
+    return (
+        f"segment_by splits the categor{'y' if len(categories) == 1 else 'ies'} {some_of(categories)} across "
+        "segments, so switching between those products is not measured, and a price cut may only take sales from "
+        "another segment. Segment by a column that keeps each category whole, or give the parts their own categories."
+    )
+
+
+def _unmeasured(panel: Panel, fit: DemandFit) -> str | None:
+    if fit.model.plain:
+        return "With pooled = true, switching between products, lost visits, thresholds and stocking up are left out."
+    if np.bincount(panel.group_of_series).max() == 1:
+        return "Each category has one product, so switching between products could not be measured."
+    names = [CROSS.name, CROSS.for_visits().name]
+    if panel.products["category"].isna().all():
+        slope = fit.terms.loc[fit.terms["term"].isin(names), "estimate"].sum()
+        reach = t_quantile(fit.model.degrees_of_freedom) * np.sqrt(fit.covariance_of(names).sum())
+        low, high = 1.1 ** (slope + np.array([-reach, reach])) - 1
+        found = f" (a 10% rise everywhere moves demand by a further {low:+z.0%} to {high:+z.0%})" if reach else ""
+        return (
+            f"There are no categories, so switching between products was tested only across the whole shop{found}. "
+            "Which products compete could not be measured: add category to products."
+        )
+    if not fit.model.separates_switching:
+        return (
+            "A category's prices always moved together, so switching within it could not be measured. Move a "
+            "category's prices together, or draw them product by product first."
+        )
+    return None

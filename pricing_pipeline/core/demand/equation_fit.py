@@ -1,0 +1,202 @@
+"""One equation of the model, for sales or for visits, improved a round at a time.
+
+A round linearises around the fit so far, learns how far slopes and times differ, averages over the optional terms,
+and refits the intercepts under the effects that it found.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import numpy as np
+
+from pricing_pipeline.core.arrays import Floats
+from pricing_pipeline.core.demand.averaging import Prior
+from pricing_pipeline.core.demand.covariance import with_ridge
+from pricing_pipeline.core.demand.glm import ROUGH, Glm, fit_glm
+from pricing_pipeline.core.demand.mixed import Level, Mixed, Pattern, Spread
+from pricing_pipeline.core.demand.sample import Sample
+from pricing_pipeline.core.demand.thresholds import own_thresholds
+from pricing_pipeline.core.demand.working import Cells, Parts, Sums, Working, linearise, response_of
+from pricing_pipeline.core.market.prices import Prices
+from pricing_pipeline.core.market.terms import (
+    CROSS,
+    LONG_RUN,
+    SHORT_RUN,
+    Term,
+    is_term_name,
+    term_named,
+    ways_to_differ,
+)
+
+LIKELY = 0.5
+_ALARM_RATES = {True: 0.01, False: 0.0005}  # of finding that a slope differs, by whether that is expected
+_LEAST_OF_ITS_OWN = 0.02  # of a column's variation, once the certain terms have explained what they can
+_LEVELS: tuple[Level, ...] = ("product", "category")
+_PATTERNS: tuple[Pattern, ...] = ("shock", "drift", "wave")
+
+Trait = Mapping[str, Floats]  # by term: how far each product departs in it, up to a factor that is fitted
+Extra = Mapping[str, tuple[Floats, Prior]]  # columns that are no terms, with their priors
+
+
+def usual_spreads() -> dict[Spread, float]:
+    """Products and categories always differ somewhat in their first two slopes."""
+    return {
+        Spread(level, ((term.name, 1.0),), lift=lift): 0.25
+        for level, lift in zip(_LEVELS, (1.0, 0.1), strict=True)
+        for term in (LONG_RUN, SHORT_RUN)
+    }
+
+
+def time_spreads(sample: Sample) -> dict[Spread, float]:
+    of_categories = {Spread("category", pattern=pattern): 1e-4 for pattern in _PATTERNS}
+    if sample.has_free_dates:
+        return of_categories | {Spread("shop", pattern="shock", is_fixed=True): 25.0}
+    return of_categories | {Spread("shop", pattern=pattern): 1e-4 for pattern in _PATTERNS}
+
+
+@dataclass(frozen=True)
+class EquationFit:
+    cells: Cells
+    glm: Glm
+    spreads: Mapping[Spread, float] = field(default_factory=dict)
+    may_differ: bool = False  # whether further spreads are sought
+    mixed: Mixed | None = None
+    traits: Mapping[str, Trait] = field(default_factory=dict)  # by the name of their column
+    terms: Sequence[Term] = ()  # those that the last round kept
+    moved: float = np.inf  # how far that round moved the scores, as a root mean square
+
+    @property
+    def sample(self) -> Sample:
+        return self.cells.sample
+
+    @cached_property
+    def working(self) -> Working:
+        return linearise(self.cells, self.glm, self.mixed.parameters if self.mixed else 0.0)
+
+    @cached_property
+    def slopes(self) -> dict[str, Floats]:
+        """Each kept term's, by product."""
+        found = self.coefficients
+        return {
+            term.name: found[term.name]
+            + sum(found[name] * each.get(term.name, 0.0) for name, each in self.traits.items())
+            for term in self.terms
+        }
+
+    @cached_property
+    def coefficients(self) -> dict[str, Floats]:
+        """Every column's, by product."""
+        return dict(zip(self.mixed.sums.names, self.mixed.by_product.T, strict=True)) if self.mixed else {}
+
+    @cached_property
+    def chances(self) -> dict[str, float]:
+        """A term whose slope differs by product or by category is there for sure."""
+        if self.mixed is None:
+            return {}
+        chances = dict(zip(self.mixed.sums.names, self.mixed.centre.chance.tolist(), strict=True))
+        return (
+            chances
+            | dict.fromkeys(self.mixed.varying, 1.0)
+            | {
+                name: min(max(chances[name], float(np.abs(loading).max()), 1e-6), 1.0)
+                for trait in self.traits.values()
+                for name, loading in trait.items()
+                if name not in self.mixed.varying
+            }
+        )
+
+    def own(self, term: Term) -> Term | None:
+        """This equation's version of the term, if it was kept."""
+        return next((each for each in self.terms if each.is_one_of(term)), None)
+
+    def mean_slope(self, term: Term) -> float:
+        return float(self.slopes[own.name].mean()) if (own := self.own(term)) else 0.0
+
+    def is_likely(self, term: Term) -> bool:
+        return self.chances.get(term.name, 0.0) >= LIKELY
+
+    def effect(self, prices: Prices, terms: Sequence[Term]) -> Floats:
+        """Of these terms, where they were kept."""
+        kept = (term for term in terms if term.name in self.slopes)
+        return sum((self.slopes[term.name][self.sample.product] * term.column(prices) for term in kept), np.zeros(()))
+
+    @property
+    def time_effect(self) -> Floats:
+        cells = self.cells
+        if self.mixed is None or not cells.times:
+            return np.zeros(())
+        return self.mixed.by_time[cells.category[cells.product], cells.time][cells.of_row]
+
+    def improved(
+        self, prices: Prices, terms: Sequence[Term], extra: Extra | None = None, traits: Sequence[Trait] = ()
+    ) -> Self:
+        sample, extra, by_name = self.sample, dict(extra or {}), {term.name: term for term in terms}
+        named = {f"trait {number}": each for number, each in enumerate(filter(None, [*traits, self._thresholds()]))}
+        for name, trait in named.items():
+            column = sum(loading[sample.product] * by_name[term].column(prices) for term, loading in trait.items())
+            extra[name] = np.asarray(column), Prior(CROSS.scale)
+        others = {name: column for name, (column, _) in extra.items()} | sample.controls
+
+        def columns(wanted: Sequence[Term]) -> Iterator[tuple[str, Floats]]:
+            """One at a time, to spare memory."""
+            return chain(((term.name, term.column(prices)) for term in wanted), others.items())
+
+        parts = {name: self.working.split(column) for name, column in columns(terms)}
+        sums = self.working.sums(parts.items(), self.working.split(response_of(self.glm)))
+        mixed = self.model(sums, terms, self.excess(parts), {name: prior for name, (_, prior) in extra.items()})
+        del parts
+        mixed = replace(mixed.with_best_spreads(self._candidates(terms)), is_averaged=True, pinned=["memory"])
+        fit = replace(self, mixed=mixed, spreads=mixed.spreads, traits=named)
+        fit = replace(fit, terms=[term for term in terms if fit.chances.get(term.name)])
+
+        effects = (fit.coefficients[name][sample.product] * column for name, column in columns(fit.terms))
+        offset = sum(effects, fit.time_effect)
+        outcome = replace(sample.outcome, dispersion=self._dispersion_of_a_row())
+        glm = fit_glm(outcome, {}, sample.effects, offset=offset, tolerance=ROUGH, near=self.glm.score)
+        moved = np.sqrt(np.average((glm.score - self.glm.score) ** 2, weights=glm.variance))
+        return replace(fit, glm=glm, moved=float(moved))
+
+    def model(self, sums: Sums, terms: Sequence[Term], excess: float, priors: Mapping[str, Prior]) -> Mixed:
+        """Of those terms that these prices can tell from the others."""
+        priors = {term.name: Prior(term.scale, term.chance, term.mean) for term in terms} | dict(priors)
+        optional = {term.name for term in terms if term.chance < 1 and term.topic != "price"}
+        gram = sums.hessian.sum(axis=0)[:, : len(sums.names)]
+        basic = [at for at, name in enumerate(sums.names) if name not in optional and name != "memory"]
+        explained = np.sum(gram[basic] * np.linalg.solve(with_ridge(gram[np.ix_(basic, basic)]), gram[basic]), axis=0)
+        is_distinct = np.diag(gram) - explained > _LEAST_OF_ITS_OWN * np.diag(gram) + 1e-9
+        kept = [name for name, is_so in zip(sums.names, is_distinct, strict=True) if is_so or name not in optional]
+        return Mixed(sums if kept == sums.names else sums.select(kept), self.spreads, priors, excess)
+
+    def excess(self, parts: Mapping[str, Parts]) -> float:
+        """A first round on drawn prices has none: its residuals still hold what it is about to explain."""
+        if self.mixed is None and self.sample.is_randomised:
+            return 1.0
+        main = [part for name, part in parts.items() if name.endswith((LONG_RUN.name, CROSS.name))]
+        return self.working.excess(main, self.glm)
+
+    def _candidates(self, terms: Sequence[Term]) -> dict[Spread, float]:
+        """A term that the shop seems to lack must differ far more clearly, or the many of them would raise alarms."""
+        rates = {}
+        for way in ways_to_differ(terms) if self.may_differ else ():
+            is_expected = any(term.is_one_of(LONG_RUN, CROSS) or self.is_likely(term) for term in way)
+            for level in _LEVELS:
+                rates[Spread(level, tuple((term.name, each) for term, each in way.items()))] = _ALARM_RATES[is_expected]
+        return rates
+
+    def _thresholds(self) -> Trait:
+        if not (self.mixed and self.may_differ and any(term.is_step and self.is_likely(term) for term in self.terms)):
+            return {}
+        names = [name for name in self.mixed.sums.names if name not in self.traits]
+        steps = [name for name in names if is_term_name(name) and term_named(name).is_step]
+        spreads = {each: size for each, size in self.spreads.items() if not set(steps) & set(dict(each.way))}
+        alike = replace(self.mixed, sums=self.mixed.sums.select(names), spreads=spreads)
+        return own_thresholds(alike, steps)
+
+    def _dispersion_of_a_row(self) -> float:
+        """With the weekly shock where a row is a week."""
+        working = self.working
+        is_weekly = self.sample.panel.calendar.period_days > 1
+        return working.dispersion + is_weekly * working.shock * float(np.median(working.weight))
