@@ -30,6 +30,7 @@ class Kind:
     logs_visits: bool = False
     visits_slope: float = 0.0
     switching: float = 0.0  # of logit shares; `slope` is then that of the category's total
+    in_logs: bool = False  # shares and the total follow log prices, with every product alike in the index
     switches_visits: bool = False  # shoppers switch before the visit, not after it
     competing_products: float = 1.0  # the share of a category; the others stand alone, with `lone_slope`
     competing_categories: float = 1.0
@@ -57,6 +58,7 @@ KINDS = {
     "plain, with shocks": Kind(logs_visits=True, short_run=-2.5, shocks=0.1),
     "visits fall with price": Kind(logs_visits=True, slope=-1.6, visits_slope=-2.2),
     "switching": _SWITCHING,
+    "switching, in log prices": replace(_SWITCHING, in_logs=True, switching=-3.0),
     "switching, visits logged": Kind(logs_visits=True, slope=-1.0, switching=-2.5, switches_visits=True),
     "switching after the visit": replace(_SWITCHING, logs_visits=True, short_run=-2.0),
     "selling together": Kind(slope=-1.3, together=-1.5),
@@ -183,9 +185,11 @@ class RealShop:
     def _switched(self, path):
         """Each product's share over its usual one, and the category's total over its usual one."""
         weight = self.usual * self.competes + 1e-12
-        weight, pull = weight / self._sum(weight[None]), np.exp(self.kind.switching * (path - 1))
+        weight, kind = weight / self._sum(weight[None]), self.kind
+        pull = path**kind.switching if kind.in_logs else np.exp(kind.switching * (path - 1))
+        index = np.exp(self._sum(np.log(path)) / kind.category_size) if kind.in_logs else self._sum(weight * path)
         slope = self._sum((weight * self.slope)[None])
-        return pull / self._sum(weight * pull), self._sum(weight * path) ** slope
+        return pull / self._sum(weight * pull), index**slope
 
     def _sum(self, values):
         return values.reshape(len(values), -1, self.kind.category_size).sum(axis=2)[:, self.category]

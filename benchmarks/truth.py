@@ -55,7 +55,6 @@ def true_shop(shop, recipe):
         family="binomial",
         anchor=recipe.anchor,
         memory=recipe.memory,
-        curvature=0.0,
         weekend=recipe.weekend,
         level=key.intercept.to_numpy(),
         slopes={term.name: key[term.name].to_numpy() for term in ANCHOR_TERMS[recipe.anchor]},

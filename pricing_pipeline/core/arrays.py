@@ -1,6 +1,6 @@
 """Array types, and the small operations on arrays and frames that the models share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -106,6 +106,14 @@ class Blocks:
         for batch, members in self._batches if left.size and sums.size else ():
             first = left[members].reshape(len(batch), -1, sums.shape[1])
             sums[batch] = first.mT @ (first if right is None else right[members].reshape(len(batch), -1, sums.shape[2]))
+        return sums
+
+    def gram_of_columns(self, columns: Sequence[Floats]) -> Floats:
+        """The same, without ever holding the columns side by side."""
+        sums = np.zeros((self.groups, len(columns), len(columns)))
+        for batch, members in self._batches:
+            stacked = np.stack([column[members] for column in columns], axis=1, dtype=float)
+            sums[batch] = stacked @ stacked.mT
         return sums
 
     def times(self, left: Floats, of_group: Floats) -> Floats:

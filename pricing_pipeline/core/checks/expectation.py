@@ -96,7 +96,7 @@ def expect(sample: Sample, terms: dict[str, Floats], rung: Ints, clean: Bools) -
 
 
 def _season(sample: Sample, outcome: Outcome, day: Ints) -> Floats:
-    """(days,): the shop's level, smoothed and bridged over its sales. Left in, a strong season would bend the slopes."""
+    """(days,): the shop's level, smoothed and bridged over its sales. A strong season would bend the slopes."""
     usual = fit_glm(outcome, sample.controls, sample.effects, tolerance=50 * ROUGH).score
     level = pd.Series(_day_levels(outcome, usual, day)).mask(sale_depth(sample) > SALE_DEPTH)
     level = level.rolling(7, 1, center=True).median().interpolate(limit_direction="both").fillna(0).to_numpy()

@@ -37,7 +37,6 @@ DEMAND_MODEL = table(
     anchor=text("How customers form their reference price."),
     memory=number("The share of the reference that lasts one period."),
     memory_source=text("estimated, settings, reference_price or unused."),
-    curvature=number("How far a category's price index lies above its mean log price, per unit of variance."),
     plain=flag("Whether it is the plain GLM, as with pooled = true."),
     separates_switching=flag("Whether the prices can tell a product's own price from its category's."),
     pooled=flag("Whether all products share one set of slopes."),
@@ -141,7 +140,7 @@ DEMAND_TERMS = table(
 
 DEMAND_SLOPES = table(
     "demand_slopes",
-    "Each product's slope on each term, and the memory and the curvature.",
+    "Each product's slope on each term, and the memory.",
     product_id=PRODUCT,
     term=text("The term."),
     slope=number("The product's."),

@@ -83,7 +83,7 @@ PRODUCTS = pa.DataFrameSchema(
     unique=["product_id"],
 )
 
-_MODEL_TERMS = ("long_run", "short_run", "loss_extra", "memory", "curvature", "weekend")
+_MODEL_TERMS = ("long_run", "short_run", "loss_extra", "memory", "weekend")
 
 
 def logs_schema(controls: Sequence[str] = ()) -> pa.DataFrameSchema:

@@ -17,7 +17,7 @@ import numpy as np
 from pricing_pipeline.core.arrays import Floats, Ints
 from pricing_pipeline.core.demand.covariance import with_ridge
 
-_SIZES = np.array([0.0, 0.2, 1.0])  # absent, small and large, as shares of a term's scale
+_SIZES = np.array([0.0, 0.15, 1.0])  # absent, small and large, as shares of a term's scale
 _WINDOW = 6.0  # of log probability below the best model's, beyond which a model is not worth trying
 _EXPANDED_AT_ONCE, _MOST_ROUNDS = 24, 14
 _LEAST_CHANCE = 0.04  # a term that is less likely than this is left out

@@ -22,11 +22,11 @@ from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.calendar import WEEKDAYS
 from pricing_pipeline.core.market.equation import next_reference, rate
 from pricing_pipeline.core.market.ladder import charges
-from pricing_pipeline.core.market.logged_prices import LoggedPrices
+from pricing_pipeline.core.market.logged_prices import Form, LoggedPrices
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.prices import REMEMBERED_DAYS
 from pricing_pipeline.core.market.supply import Supply
-from pricing_pipeline.core.market.terms import SHAPES, term_named
+from pricing_pipeline.core.market.terms import MEMORY, term_named
 
 RECENT_DAYS = 84
 ON_SALE_DAYS = 28  # a series with no row this late has been withdrawn
@@ -52,8 +52,7 @@ class Baseline:
 
     def series(self) -> pd.DataFrame:
         panel, form, last = self.panel, self.response.form, self.panel.last_row
-        decay = form.memory ** (panel.n_periods - panel.period[last]).astype(float)
-        is_current = panel.period[last] >= _start_of_last(panel, ON_SALE_DAYS)
+        is_current = panel.period[last] >= start_of_last(panel, ON_SALE_DAYS)
         supplies = Stock(panel).supplies()
         columns = {
             "series": np.arange(panel.n_series),
@@ -61,7 +60,7 @@ class Baseline:
             "list_price": panel.list_price[last],
             "unit_cost": panel.unit_cost[last],
             "price": panel.price[last],
-            "reference": next_reference(form.anchor, decay, form.references(panel)[last], panel.price[last]),
+            "reference": references_today(panel, form),
             "level": self.levels.level,
             "level_variance": self.levels.variance,
             **{f"traffic_{name}": traffic for name, traffic in zip(WEEKDAYS, self._traffic[0], strict=True)},
@@ -96,13 +95,11 @@ class Baseline:
             level[member] = glm.score - offset - lift * weekend.get("weekend", 0.0)
 
             prices, products = sample.prices(response.form, response.weight), len(panel.products)
-            columns = ((name, term_named(name).column(prices)) for name in response.slopes)
-            shapes = ((name, response.shape_column(name, prices, sample.product)) for name in SHAPES)
             weight = group_sum(sample.product, glm.variance, products)
             means = {
-                name: ratio(group_sum(sample.product, glm.variance * values, products), weight)
-                for each in (columns, shapes)
-                for name, values in each
+                name: ratio(group_sum(sample.product, glm.variance * column, products), weight)
+                for name in (*response.slopes, MEMORY)
+                for column in [response.column(name, prices, sample.product)]
             }
             variance = ratio(np.array(sample.dispersion(glm)), group_sum(member, glm.variance, panel.n_series))
             shared = float(sample.clusters.spread(glm.residual[None], np.ones((1, 1)))[0, 0] / weight.sum() ** 2)
@@ -127,7 +124,7 @@ class Baseline:
     def _recent(self) -> Bools:
         """The rows that give the levels."""
         panel = self.panel
-        wanted = (panel.period >= _start_of_last(panel, RECENT_DAYS)) & panel.trusted & (self.sales.exposure > 0)
+        wanted = (panel.period >= start_of_last(panel, RECENT_DAYS)) & panel.trusted & (self.sales.exposure > 0)
         # History's sale weeks carry a marketing push that randomised slopes do not explain. So a series
         # uses its randomised rows, or else those at list price, where it has some.
         if panel.randomised.any() and (wanted & ~panel.randomised).any():
@@ -163,7 +160,7 @@ class Baseline:
     def _availability(self, supplies: dict[str, Floats]) -> Floats:
         """Where a shelf has been empty of late: the units sold, over those that its supply explains."""
         panel, ones = self.panel, np.ones(self.panel.n_series)
-        rows = np.flatnonzero((panel.period >= _start_of_last(panel, RECENT_DAYS)) & panel.trusted)
+        rows = np.flatnonzero((panel.period >= start_of_last(panel, RECENT_DAYS)) & panel.trusted)
         series = panel.series[rows]
         if not panel.sold_out[rows].any():
             return ones
@@ -179,7 +176,7 @@ class Baseline:
     def _traffic(self) -> tuple[Floats, Floats]:
         """(7, series): recent exposure at list price per calendar day, even one without a row; and per row."""
         panel, count = self.panel, self.panel.n_series
-        window = np.arange(_start_of_last(panel, RECENT_DAYS), panel.n_periods)
+        window = np.arange(start_of_last(panel, RECENT_DAYS), panel.n_periods)
         rows = slice(panel.period.searchsorted(window[0]), None)
         series, is_empty = panel.series[rows], (panel.sold_out & (panel.units == 0))[rows]
         known = ~np.isnan(self.sales.exposure[rows]) & panel.trusted[rows] & ~is_empty
@@ -200,5 +197,11 @@ class Baseline:
         return np.where(days > 0, ratio(totals, days), usual * is_open), per_row
 
 
-def _start_of_last(panel: Panel, days: int) -> int:
+def references_today(panel: Panel, form: Form) -> Floats:
+    last = panel.last_row
+    decay = form.memory ** (panel.n_periods - panel.period[last]).astype(float)
+    return next_reference(form.anchor, decay, form.references(panel)[last], panel.price[last])
+
+
+def start_of_last(panel: Panel, days: int) -> int:
     return max(panel.n_periods - panel.calendar.periods_in(days), 0)

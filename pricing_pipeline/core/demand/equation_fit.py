@@ -24,6 +24,7 @@ from pricing_pipeline.core.market.prices import Prices
 from pricing_pipeline.core.market.terms import (
     CROSS,
     LONG_RUN,
+    MEMORY,
     SHORT_RUN,
     Term,
     is_term_name,
@@ -37,8 +38,26 @@ _LEAST_OF_ITS_OWN = 0.02  # of a column's variation, once the certain terms have
 _LEVELS: tuple[Level, ...] = ("product", "category")
 _PATTERNS: tuple[Pattern, ...] = ("shock", "drift", "wave")
 
-Trait = Mapping[str, Floats]  # by term: how far each product departs in it, up to a factor that is fitted
 Extra = Mapping[str, tuple[Floats, Prior]]  # columns that are no terms, with their priors
+
+
+@dataclass(frozen=True)
+class Trait:
+    """A known way in which products differ, up to one factor that is fitted."""
+
+    values: Mapping[str, Floats]  # by term, for each product
+    prior: Prior = field(default_factory=lambda: Prior(CROSS.scale))
+    are_chances: bool = True  # of outcomes that exclude each other
+
+    @cached_property
+    def loadings(self) -> dict[str, Floats]:
+        return {name: each - each.mean() for name, each in self.values.items()}
+
+    def covariance(self, names: Sequence[str]) -> Floats:
+        """(products, terms, terms): how unsure the values themselves are."""
+        none = np.zeros(len(next(iter(self.values.values()))))
+        chances = np.stack([self.values.get(name, none) for name in names], axis=1)[..., None] * self.are_chances
+        return chances * np.eye(len(names)) - chances * chances.mT
 
 
 def usual_spreads() -> dict[Spread, float]:
@@ -63,6 +82,7 @@ class EquationFit:
     glm: Glm
     spreads: Mapping[Spread, float] = field(default_factory=dict)
     may_differ: bool = False  # whether further spreads are sought
+    on_visits: bool = False
     mixed: Mixed | None = None
     traits: Mapping[str, Trait] = field(default_factory=dict)  # by the name of their column
     terms: Sequence[Term] = ()  # those that the last round kept
@@ -82,7 +102,7 @@ class EquationFit:
         found = self.coefficients
         return {
             term.name: found[term.name]
-            + sum(found[name] * each.get(term.name, 0.0) for name, each in self.traits.items())
+            + sum(found[name] * each.loadings.get(term.name, 0.0) for name, each in self.traits.items())
             for term in self.terms
         }
 
@@ -97,26 +117,42 @@ class EquationFit:
         if self.mixed is None:
             return {}
         chances = dict(zip(self.mixed.sums.names, self.mixed.centre.chance.tolist(), strict=True))
-        return (
-            chances
-            | dict.fromkeys(self.mixed.varying, 1.0)
-            | {
-                name: min(max(chances[name], float(np.abs(loading).max()), 1e-6), 1.0)
-                for trait in self.traits.values()
-                for name, loading in trait.items()
-                if name not in self.mixed.varying
-            }
+        return chances | dict.fromkeys(self.mixed.varying, 1.0)
+
+    def version(self, term: Term) -> Term:
+        """The term as this equation has it."""
+        return term.for_visits() if self.on_visits and not term.on_visits else term
+
+    def chance(self, term: Term) -> float:
+        return self.chances.get(self.version(term).name, 0.0)
+
+    @property
+    def varying(self) -> list[str]:
+        """The terms whose slopes differ by product or by category."""
+        named = {name for trait in self.traits.values() for name in trait.values}
+        return [name for name in self.slopes if name in named or name in self._model.varying]
+
+    def departures(self, names: Sequence[str]) -> tuple[Floats, Floats]:
+        """The covariance, in these terms, that is each product's own and that is each category's."""
+        own, of_categories = self._model.departures(names)
+        return own + self._of_traits(names), of_categories
+
+    def covariance_of_average(self, names: Sequence[str], weight: Floats) -> Floats:
+        """Of the products' coefficients, under weights that sum to 1."""
+        at = [self._model.sums.names.index(name) for name in names]
+        of_traits = np.tensordot(weight**2, self._of_traits(names), 1)
+        return self._model.covariance_of_average(weight)[np.ix_(at, at)] + of_traits
+
+    @property
+    def _model(self) -> Mixed:
+        assert self.mixed, "only after a round"
+        return self.mixed
+
+    def _of_traits(self, names: Sequence[str]) -> Floats:
+        parts = (
+            self.coefficients[name][0] ** 2 * each.covariance(names) for name, each in self.traits.items() if names
         )
-
-    def own(self, term: Term) -> Term | None:
-        """This equation's version of the term, if it was kept."""
-        return next((each for each in self.terms if each.is_one_of(term)), None)
-
-    def mean_slope(self, term: Term) -> float:
-        return float(self.slopes[own.name].mean()) if (own := self.own(term)) else 0.0
-
-    def is_likely(self, term: Term) -> bool:
-        return self.chances.get(term.name, 0.0) >= LIKELY
+        return sum(parts, np.zeros((len(self.cells.category), len(names), len(names))))
 
     def effect(self, prices: Prices, terms: Sequence[Term]) -> Floats:
         """Of these terms, where they were kept."""
@@ -134,10 +170,12 @@ class EquationFit:
         self, prices: Prices, terms: Sequence[Term], extra: Extra | None = None, traits: Sequence[Trait] = ()
     ) -> Self:
         sample, extra, by_name = self.sample, dict(extra or {}), {term.name: term for term in terms}
-        named = {f"trait {number}": each for number, each in enumerate(filter(None, [*traits, self._thresholds()]))}
+        named = {f" trait {number}": each for number, each in enumerate([*traits, *self._thresholds()])}
         for name, trait in named.items():
-            column = sum(loading[sample.product] * by_name[term].column(prices) for term, loading in trait.items())
-            extra[name] = np.asarray(column), Prior(CROSS.scale)
+            column = sum(each[sample.product] * by_name[term].column(prices) for term, each in trait.loadings.items())
+            extra[name] = np.asarray(column), trait.prior
+            by_name |= {term: replace(by_name[term], chance=1.0) for term in trait.loadings}
+        terms = list(by_name.values())
         others = {name: column for name, (column, _) in extra.items()} | sample.controls
 
         def columns(wanted: Sequence[Term]) -> Iterator[tuple[str, Floats]]:
@@ -147,8 +185,8 @@ class EquationFit:
         parts = {name: self.working.split(column) for name, column in columns(terms)}
         sums = self.working.sums(parts.items(), self.working.split(response_of(self.glm)))
         mixed = self.model(sums, terms, self.excess(parts), {name: prior for name, (_, prior) in extra.items()})
-        del parts
-        mixed = replace(mixed.with_best_spreads(self._candidates(terms)), is_averaged=True, pinned=["memory"])
+        del parts, sums
+        mixed = replace(mixed.with_best_spreads(self._candidates(terms)), is_averaged=True, pinned=[MEMORY])
         fit = replace(self, mixed=mixed, spreads=mixed.spreads, traits=named)
         fit = replace(fit, terms=[term for term in terms if fit.chances.get(term.name)])
 
@@ -164,7 +202,7 @@ class EquationFit:
         priors = {term.name: Prior(term.scale, term.chance, term.mean) for term in terms} | dict(priors)
         optional = {term.name for term in terms if term.chance < 1 and term.topic != "price"}
         gram = sums.hessian.sum(axis=0)[:, : len(sums.names)]
-        basic = [at for at, name in enumerate(sums.names) if name not in optional and name != "memory"]
+        basic = [at for at, name in enumerate(sums.names) if name not in optional and name != MEMORY]
         explained = np.sum(gram[basic] * np.linalg.solve(with_ridge(gram[np.ix_(basic, basic)]), gram[basic]), axis=0)
         is_distinct = np.diag(gram) - explained > _LEAST_OF_ITS_OWN * np.diag(gram) + 1e-9
         kept = [name for name, is_so in zip(sums.names, is_distinct, strict=True) if is_so or name not in optional]
@@ -181,19 +219,20 @@ class EquationFit:
         """A term that the shop seems to lack must differ far more clearly, or the many of them would raise alarms."""
         rates = {}
         for way in ways_to_differ(terms) if self.may_differ else ():
-            is_expected = any(term.is_one_of(LONG_RUN, CROSS) or self.is_likely(term) for term in way)
+            is_expected = any(term.is_one_of(LONG_RUN, CROSS) or self.chance(term) >= LIKELY for term in way)
             for level in _LEVELS:
                 rates[Spread(level, tuple((term.name, each) for term, each in way.items()))] = _ALARM_RATES[is_expected]
         return rates
 
-    def _thresholds(self) -> Trait:
-        if not (self.mixed and self.may_differ and any(term.is_step and self.is_likely(term) for term in self.terms)):
-            return {}
+    def _thresholds(self) -> list[Trait]:
+        has_step = any(term.is_step and self.chance(term) >= LIKELY for term in self.terms)
+        if not (self.mixed and self.may_differ and has_step):
+            return []
         names = [name for name in self.mixed.sums.names if name not in self.traits]
         steps = [name for name in names if is_term_name(name) and term_named(name).is_step]
         spreads = {each: size for each, size in self.spreads.items() if not set(steps) & set(dict(each.way))}
         alike = replace(self.mixed, sums=self.mixed.sums.select(names), spreads=spreads)
-        return own_thresholds(alike, steps)
+        return [Trait(loadings)] if (loadings := own_thresholds(alike, steps)) else []
 
     def _dispersion_of_a_row(self) -> float:
         """With the weekly shock where a row is a week."""

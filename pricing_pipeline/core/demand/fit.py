@@ -20,7 +20,7 @@ from pricing_pipeline.core.demand.sample import Sample, visits_of
 from pricing_pipeline.core.market.gaps import lacks_zeros
 from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, PRICE_TERMS, SHAPES, term_named
+from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, MEMORY, PRICE_TERMS, term_named
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,6 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
         anchor=form.anchor,
         memory=form.memory,
         memory_source=source,
-        curvature=form.curvature,
         plain=not learned.equations,
         pooled=is_pooled(sample, options),
         separates_switching=CROSS.name in errors.chances,
@@ -126,7 +125,7 @@ def parameter_table(
 
 def slope_table(baseline: Baseline) -> pd.DataFrame:
     response, ids = baseline.response, baseline.panel.products["product_id"]
-    slopes = response.slopes | {name: np.full(len(ids), getattr(response.form, name)) for name in SHAPES}
+    slopes = response.slopes | {MEMORY: np.full(len(ids), response.form.memory)}
     product, term = np.tile(np.arange(len(ids)), len(slopes)), np.arange(len(slopes)).repeat(len(ids))
     return pd.DataFrame(
         {
@@ -142,7 +141,7 @@ def _plain(sample: Sample, learned: Learned, memory_is_estimated: bool) -> _Erro
     response = learned.response
     columns = sample.price_terms(response.form)
     if memory_is_estimated:
-        columns["memory"] = response.shape_column("memory", sample.prices(response.form), sample.product)
+        columns["memory"] = response.memory_column(sample.prices(response.form), sample.product)
     columns |= sample.controls
     covariance = sample.covariance(learned.glm, columns)
     std_errors = dict(zip(columns, np.sqrt(np.diag(covariance)), strict=True))
@@ -158,20 +157,17 @@ def _in_full(learned: Learned, weight: Floats) -> _Errors:
     chances: dict[str, float] = {}
     first_of_category = products.drop_duplicates("category")
     for equation in learned.equations:
-        mixed = equation.mixed
-        assert mixed
-        wanted = {*equation.slopes, *SHAPES, *(sample.controls if equation is learned.equations[0] else ())}
-        kept = [name for name in mixed.sums.names if name in wanted and name not in names]
-        at = np.ix_(*[[mixed.sums.names.index(name) for name in kept]] * 2)
-        of_mean = mixed.covariance_of_average(np.full(len(products), 1 / len(products)))[at]
+        wanted = {*equation.slopes, MEMORY, *(() if equation.on_visits else sample.controls)}
+        kept = [name for name in equation.coefficients if name in wanted]
+        of_mean = equation.covariance_of_average(kept, np.full(len(products), 1 / len(products)))
         std_errors |= dict(zip(kept, np.sqrt(np.maximum(np.diag(of_mean), 0)), strict=True))
-        blocks.append(mixed.covariance_of_average(weight)[at])
+        blocks.append(equation.covariance_of_average(kept, weight))
         names += kept
         chances |= equation.chances
-        own, of_categories = mixed.departures(mixed.varying)
+        own, of_categories = equation.departures(equation.varying)
         departures += [
-            _departure_table({"product_id": products["product_id"]}, mixed.varying, own),
-            _departure_table({"category": first_of_category["category"]}, mixed.varying, of_categories),
+            _departure_table({"product_id": products["product_id"]}, equation.varying, own),
+            _departure_table({"category": first_of_category["category"]}, equation.varying, of_categories),
         ]
     freedom = sample.clusters.degrees_of_freedom
     if sample.is_randomised:  # the coarsest noise that the model measures is that of a category in a week
@@ -206,8 +202,8 @@ def _term_table(means: dict[str, float], errors: _Errors) -> pd.DataFrame:
 
 def _product_table(sample: Sample, learned: Learned, errors: _Errors, weight: Floats) -> pd.DataFrame:
     products, variance = sample.panel.products, np.full(len(weight), errors.std_errors[LONG_RUN.name] ** 2)
-    if learned.equations and (mixed := learned.equations[0].mixed):
-        own, of_categories = (each[:, 0, 0] for each in mixed.departures([LONG_RUN.name]))
+    for sales in learned.equations[:1]:
+        own, of_categories = (each[:, 0, 0] for each in sales.departures([LONG_RUN.name]))
         variance += own + of_categories[sample.panel.category_of_product]
     return pd.DataFrame(
         {

@@ -85,7 +85,8 @@ def fit_glm(
             coefficients += share * step
             if size < tolerance:
                 named = dict(zip(terms, coefficients.tolist(), strict=True))
-                return Glm(named, score, *outcome.residual_and_weight(score), effects.count + len(terms))
+                residual, variance = outcome.residual_and_weight(score)
+                return Glm(named, score, residual, np.maximum(variance, 1e-12), effects.count + len(terms))
     raise NotIdentifiedError(
         "The demand fit has no finite solution: a price or a control splits the rows that sold from "
         "those that did not. Supply more sales, or drop that control."

@@ -7,7 +7,7 @@ is. Both are evidence on one number, its pull, which is 1 for a product that com
 import numpy as np
 from scipy.special import expit
 
-from pricing_pipeline.core.arrays import Floats, group_codes, group_sum, ratio
+from pricing_pipeline.core.arrays import Floats, group_sum, ratio
 from pricing_pipeline.core.demand.equation_fit import EquationFit
 from pricing_pipeline.core.market.logged_prices import LoggedPrices
 
@@ -45,7 +45,7 @@ def _evidence(equation: EquationFit, prices: LoggedPrices, cross: Floats, pull: 
     sample, working = equation.sample, equation.working
     panel, product, series, weight = sample.panel, sample.product, sample.effects.series, working.weekly_precision
     residual, category = equation.glm.residual / working.weight, panel.category_of_product
-    cell = group_codes(panel.period[sample.rows], panel.group_of_series[panel.series[sample.rows]])
+    cell = panel.group_period[sample.rows]
 
     def centred(values: Floats) -> Floats:
         return values - (group_sum(series, weight * values) / group_sum(series, weight))[series]

@@ -27,6 +27,7 @@ from pricing_pipeline.core.demand.working import Sums
 Level = Literal["product", "category", "shop"]
 Pattern = Literal["shock", "drift", "wave"]
 _MOST_STEPS, _SETTLED = 25, 0.05
+_AT_ONCE = 8  # directions; bounds memory
 _LARGEST_VARIANCE = 25.0
 
 
@@ -156,7 +157,8 @@ class Mixed:
     def _moments(self, spreads: Sequence[Spread]) -> Floats:
         """For each: the sum of squared scores in its direction, the sum expected, and their information."""
         moments, size = np.zeros((3, len(spreads))), len(self.sums.names)
-        if at := [position for position, each in enumerate(spreads) if each.level == "product"]:
+        of_products = [position for position, each in enumerate(spreads) if each.level == "product"]
+        for at in (of_products[start : start + _AT_ONCE] for start in range(0, len(of_products), _AT_ONCE)):
             score, variance = self._product_scores(np.array([self._direction(spreads[each]) for each in at]))
             variance = np.diagonal(variance, axis1=1, axis2=2)
             moments[:, at] = np.sum([score**2, variance, variance**2], axis=1)

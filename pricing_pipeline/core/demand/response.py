@@ -10,13 +10,14 @@ import pandas as pd
 from pricing_pipeline.core.arrays import Floats, Ints, distinct_count
 from pricing_pipeline.core.demand import structure
 from pricing_pipeline.core.demand.averaging import Prior
-from pricing_pipeline.core.demand.equation_fit import EquationFit, time_spreads, usual_spreads
+from pricing_pipeline.core.demand.equation_fit import LIKELY, EquationFit, Trait, time_spreads, usual_spreads
 from pricing_pipeline.core.demand.glm import ROUGH, Glm, fit_glm
 from pricing_pipeline.core.demand.options import ModelOptions
-from pricing_pipeline.core.demand.price_index import PriceIndex
+from pricing_pipeline.core.demand.price_index import PriceIndex, leader_of, second_order
 from pricing_pipeline.core.demand.sample import Sample, build_sample, visits_of
 from pricing_pipeline.core.demand.working import Cells
 from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.market.equation import Anchor
 from pricing_pipeline.core.market.logged_prices import NUDGE, Form, LoggedPrices
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.prices import Prices
@@ -25,7 +26,7 @@ from pricing_pipeline.core.market.terms import (
     CARRY_OVER,
     CROSS,
     CROSS_SHORT_RUN,
-    CROSS_SPREAD,
+    MEMORY,
     Term,
     optional_terms,
     price_effect,
@@ -53,14 +54,20 @@ class Response:
         own = {name: each[product] for name, each in self.slopes.items() if term_named(name).on_visits == on_visits}
         return price_effect(own, prices, on_visits=on_visits)
 
-    def shape_column(self, shape: str, prices: LoggedPrices, product: Ints, *, on_visits: bool = False) -> Floats:
-        """The derivative of that effect in the memory or the curvature."""
-        follows = {"memory": ("reference", "category"), "curvature": ("category",)}[shape]
-        part = replace(
-            self, slopes={name: each for name, each in self.slopes.items() if term_named(name).topic in follows}
-        )
-        moved = part.effect(prices.under(prices.form.nudged(shape)), product, on_visits=on_visits)
-        return np.broadcast_to((moved - part.effect(prices, product, on_visits=on_visits)) / NUDGE, len(product))
+    def column(self, name: str, prices: Prices, product: Ints) -> Floats:
+        """Of a term, or of the memory."""
+        if name == MEMORY and isinstance(prices, LoggedPrices):
+            return self.memory_column(prices, product)
+        return term_named(name).column(prices)
+
+    def memory_column(self, prices: LoggedPrices, product: Ints) -> Floats:
+        """The derivative of the score in the memory."""
+        terms = [
+            term.name for term in (*ANCHOR_TERMS[self.form.anchor][1:], CROSS_SHORT_RUN) if term.name in self.slopes
+        ]
+        part = replace(self, slopes={name: self.slopes[name] for name in terms})
+        moved = part.effect(prices.under(prices.form.nudged()), product) - part.effect(prices, product)
+        return np.broadcast_to(moved / NUDGE, len(product))
 
 
 @dataclass(frozen=True)
@@ -71,9 +78,9 @@ class Learned:
     equations: Sequence[EquationFit] = ()  # of sales, and then of visits; none in the plain model
 
 
-def learn_response(sample: Sample, options: ModelOptions) -> Learned:
+def learn_response(sample: Sample, options: ModelOptions, *, with_visits: bool = True) -> Learned:
     forms = structure.forms_to_try(sample, options)
-    return (_plain if options.pooled else _in_full)(sample, options, forms)
+    return _plain(sample, options, forms) if options.pooled else _in_full(sample, options, forms, with_visits)
 
 
 def is_pooled(sample: Sample, options: ModelOptions) -> bool:
@@ -95,53 +102,83 @@ def _plain(sample: Sample, options: ModelOptions, forms: list[Form]) -> Learned:
     return Learned(Response(form, slopes, None, controls), anchors, glm)
 
 
-def _in_full(sample: Sample, options: ModelOptions, forms: list[Form]) -> Learned:
-    form, anchors, index, rungs = forms[0], structure.given(forms[0]), PriceIndex.of(sample), rungs_of(sample)
-    may_differ = not is_pooled(sample, options)
-
-    def optional(form: Form) -> list[Term]:
-        """Where prices were not drawn, finer terms would only fit whatever moved them."""
-        terms = optional_terms(form.anchor, rungs) if sample.is_randomised else [CROSS]
-        terms += [CARRY_OVER] * (form.anchor == "none" and options.anchor is None and sample.is_randomised)
-        return [term for term in terms if term.topic != "category" or index.weight.any()]
-
+def _in_full(sample: Sample, options: ModelOptions, forms: list[Form], with_visits: bool) -> Learned:
+    form, anchors, index = forms[0], structure.given(forms[0]), PriceIndex.of(sample)
+    may_differ, offer = (
+        not is_pooled(sample, options),
+        _Offer(sample, options, bool(index.weight.any()), rungs_of(sample)),
+    )
     spreads = time_spreads(sample) | (usual_spreads() if may_differ else {})
     sales = EquationFit(Cells(sample, with_times=True), sample.fit(form, ROUGH), spreads)
-    prices, shared = sample.prices(form, index.weight), optional(replace(form, anchor="none"))
-    shared = [term for term in shared if term != CARRY_OVER and term.name not in sample.panel.controls]
     # Until the memory is known, the terms in earlier prices would only make up for a wrong one.
-    sales = sales.improved(prices, [*ANCHOR_TERMS[form.anchor], *(each for each in shared if each.topic != "earlier")])
+    pilot = [term for term in offer.whatever_the_anchor if term.topic != "earlier"]
+    sales = sales.improved(sample.prices(form, index.weight), [*ANCHOR_TERMS[form.anchor], *pilot])
     if not structure.is_given(options):
-        form, anchors = structure.choose_form(sales, prices, forms, options, shared)
-    equations, is_chosen_again = [replace(sales, may_differ=may_differ), *_first_visits(sample, may_differ)], False
-    for _ in range(_MOST_ROUNDS):
-        form, leader = replace(form, curvature=index.curvature), index.leader(equations)
+        form, anchors = structure.choose_form(sales, sample.prices(form), forms, options, offer.whatever_the_anchor)
+
+    fits = [replace(sales, may_differ=may_differ), *(_first_visits(sample, may_differ) if with_visits else ())]
+    del sales  # and its arrays with it, as soon as a round has replaced it
+    fits, index = _settled(fits, index, form, offer)
+    if _may_have_bent_memory(fits[0], form, options):
+        form, anchors = structure.choose_form(fits[0], sample.prices(form), forms, options, offer.whatever_the_anchor)
+        fits, index = _settled(fits, index, form, offer)
+    slopes = {name: slope for each in fits for name, slope in each.slopes.items()}
+    controls = {name: float(fits[0].coefficients[name][0]) for name in sample.controls}
+    return Learned(Response(form, slopes, index.weight, controls), anchors, fits[0].glm, fits)
+
+
+@dataclass(frozen=True)
+class _Offer:
+    """The terms that the data is asked about."""
+
+    sample: Sample
+    options: ModelOptions
+    has_neighbours: bool
+    rungs: list[float]
+
+    @property
+    def whatever_the_anchor(self) -> list[Term]:
+        return [term for term in self.optional("none") if term != CARRY_OVER]
+
+    def optional(self, anchor: Anchor) -> list[Term]:
+        """Where prices were not drawn, finer terms would only fit whatever moved them."""
+        terms = optional_terms(anchor, self.rungs) if self.sample.is_randomised else [CROSS]
+        barred = {"category": not self.has_neighbours, "earlier": self.options.anchor == "none"}
+        return [term for term in terms if not barred.get(term.topic)]
+
+    def to(self, equation: EquationFit, anchor: Anchor) -> tuple[list[Term], list[Trait]]:
+        further, traits = second_order(equation)
+        terms = [*map(equation.version, [*ANCHOR_TERMS[anchor], *self.optional(anchor)]), *further]
+        return [term for term in terms if term.name not in self.sample.panel.controls], traits
+
+
+def _settled(
+    equations: list[EquationFit], index: PriceIndex, form: Form, offer: _Offer
+) -> tuple[list[EquationFit], PriceIndex]:
+    """Rounds of each equation, until a further one would change little."""
+    asked: dict[int, object] = {}
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        leader, improved = leader_of(equations), set()
         for at, equation in enumerate(equations):
-            if at and at != leader and equation.moved < _SETTLED:
+            terms, traits = offer.to(equation, form.anchor)
+            traits += index.traits(equation) if at == leader else []
+            question = [(term.name, term.chance) for term in terms], at == leader and index.pull.tobytes()
+            if equation.moved < _SETTLED and asked.get(at) == question:
                 continue
-            prices, terms = equation.sample.prices(form, index.weight), [*ANCHOR_TERMS[form.anchor], *optional(form)]
-            terms, extra, traits = [each.for_visits() for each in terms] if at else terms, {}, []
-            terms = [each for each in terms if each.name not in sample.panel.controls]
-            if at == leader:
-                terms = [each for each in terms if not each.is_one_of(CROSS_SPREAD)] + index.bend(equation)
-                extra, traits = index.columns(equation, prices), index.traits(equation)
-            if not at and estimates_memory(sample.panel, form, options):
-                extra["memory"] = _memory_column(equation, prices)
+            asked[at], prices = question, equation.sample.prices(form, index.weight)
+            extra = dict(index.columns(equation, prices) if at == leader else {})
+            if not equation.on_visits and estimates_memory(offer.sample.panel, form, offer.options):
+                column = Response(form, equation.slopes).memory_column(prices, equation.sample.product)
+                extra[MEMORY] = column, Prior(3 * (1 - form.memory))
             equations[at] = equation.improved(prices, terms, extra, traits)
-        sales, before, index = equations[0], index, index.reshaped(equations)
-        if not is_chosen_again and _may_have_bent_memory(sales, form, options):
-            form, anchors = structure.choose_form(sales, sample.prices(form), forms, options, shared)
-            is_chosen_again = True
-            continue
-        index = index.with_pulls(equations, form, before.weight)
-        is_steady = leader == index.leader(equations) and np.abs(index.pull - before.pull).max() < _PULL_SETTLED
-        if is_steady and max(each.moved for each in equations) < _SETTLED:
+            improved.add(at)
+        if not improved:
             break
-    form = replace(form, curvature=index.curvature)
-    slopes = {name: slope for each in equations for name, slope in each.slopes.items()}
-    controls = {name: float(sales.coefficients[name][0]) for name in sample.controls}
-    response = Response(form, slopes, replace(index, pull=before.pull).weight, controls)
-    return Learned(response, anchors, sales.glm, equations)
+        if leader is not None and leader in improved and leader == leader_of(equations):
+            updated = index.updated(equations[leader], equations[leader].sample.prices(form, index.weight))
+            is_worth_a_round = rounds_left and np.abs(updated.pull - index.pull).max() > _PULL_SETTLED
+            index = updated if is_worth_a_round else replace(updated, pull=index.pull)
+    return equations, index
 
 
 def _first_visits(sample: Sample, may_differ: bool) -> list[EquationFit]:
@@ -151,21 +188,18 @@ def _first_visits(sample: Sample, may_differ: bool) -> list[EquationFit]:
         wanted = panel.randomised if sample.is_randomised else np.ones_like(panel.trusted)
         with suppress(NotIdentifiedError):
             visits = build_sample(panel, visits_of(panel), wanted, time_effects=sample.effects.dates is not None)
-            visits = replace(visits, has_free_dates=sample.has_free_dates)
+            is_alike = np.array_equal(visits.rows, sample.rows)
+            visits = sample.with_outcome(visits.outcome) if is_alike else visits
+            cells = Cells(visits, with_times=True)
             glm = fit_glm(visits.outcome, visits.controls, visits.effects, tolerance=ROUGH)
-            return [EquationFit(Cells(visits, with_times=True), glm, time_spreads(visits), may_differ)]
+            return [EquationFit(cells, glm, time_spreads(sample), may_differ, on_visits=True)]
     return []
-
-
-def _memory_column(sales: EquationFit, prices: LoggedPrices) -> tuple[Floats, Prior]:
-    column = Response(prices.form, sales.slopes).shape_column("memory", prices, sales.sample.product)
-    return column, Prior(3 * (1 - prices.form.memory))
 
 
 def _may_have_bent_memory(sales: EquationFit, form: Form, options: ModelOptions) -> bool:
     """The first search for it held the terms in earlier prices at zero."""
     missed = [term for term in sales.terms if term.topic == "earlier" or term == CROSS_SHORT_RUN]
-    return estimates_memory(sales.sample.panel, form, options) and any(map(sales.is_likely, missed))
+    return estimates_memory(sales.sample.panel, form, options) and any(sales.chance(term) >= LIKELY for term in missed)
 
 
 def rungs_of(sample: Sample) -> list[float]:

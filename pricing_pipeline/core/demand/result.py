@@ -18,7 +18,7 @@ from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.prices import REMEMBERED_DAYS, HeldPrices
 from pricing_pipeline.core.market.shop import STANDING, Measure, Shop
 from pricing_pipeline.core.market.supply import Supply
-from pricing_pipeline.core.market.terms import PRICE_TERMS, SHAPES, Topic, term_named
+from pricing_pipeline.core.market.terms import MEMORY, PRICE_TERMS, Topic, term_named
 
 Evidence = Literal["randomised", "observational"]
 MemorySource = Literal["estimated", "settings", "reference_price", "unused"]
@@ -32,7 +32,6 @@ class Model:
     anchor: Anchor
     memory: float
     memory_source: MemorySource
-    curvature: float
     plain: bool
     pooled: bool
     separates_switching: bool
@@ -85,7 +84,7 @@ class DemandFit:
     def slope_across_evidence(self, *, is_new: bool = False, with_category: bool = False) -> tuple[float, float]:
         """Of score and log visits together, from the lowest price to the highest; and its 95% reach."""
         ends = np.array([self.model.lowest_multiplier, self.model.highest_multiplier])
-        prices = HeldPrices(ends, 0.0, 1.0 if is_new else ends, float(with_category), {}, is_new)
+        prices = HeldPrices(ends, 1.0 if is_new else ends, float(with_category), {}, is_new)
         slopes = self.response.slopes
         weights = np.array([np.diff(term_named(name).column(prices))[0] for name in slopes])
         weights /= max(np.diff(prices.log_price)[0], 1e-9)
@@ -131,8 +130,8 @@ class DemandFit:
     @cached_property
     def response(self) -> Response:
         model, slopes = self.model, self.per_product("slope")
-        slopes = {name: slope for name, slope in slopes.items() if name not in SHAPES}
-        return Response(Form(model.anchor, model.memory, model.curvature), slopes, self.series["share"].to_numpy())
+        slopes = {name: slope for name, slope in slopes.items() if name != MEMORY}
+        return Response(Form(model.anchor, model.memory), slopes, self.series["share"].to_numpy())
 
     @cached_property
     def shop(self) -> Shop:
@@ -160,7 +159,6 @@ class DemandFit:
             family=model.family,
             anchor=model.anchor,
             memory=model.memory,
-            curvature=model.curvature,
             weekend=model.weekend,
             slopes={name: slope[product] for name, slope in self.response.slopes.items()},
             groups=Groups.of(series, share[numbers]),

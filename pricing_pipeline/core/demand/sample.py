@@ -1,5 +1,6 @@
 """The rows that a fit learns from, with their outcome, intercepts, controls and clusters."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -35,6 +36,12 @@ class Sample:
         """The same rows. What is known of them already is kept."""
         other = Sample(self.panel, self.rows, self.outcome, effects, has_free_dates)
         vars(other).update({name: value for name, value in vars(self).items() if name not in _OF_THE_EFFECTS})
+        return other
+
+    def with_outcome(self, outcome: Outcome) -> "Sample":
+        """Likewise."""
+        other = copy(self)
+        vars(other)["outcome"] = outcome
         return other
 
     @cached_property

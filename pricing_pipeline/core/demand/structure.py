@@ -15,7 +15,7 @@ from scipy.optimize import minimize_scalar
 
 from pricing_pipeline.core.arrays import Floats, t_quantile
 from pricing_pipeline.core.demand.averaging import Prior
-from pricing_pipeline.core.demand.equation_fit import EquationFit
+from pricing_pipeline.core.demand.equation_fit import LIKELY, EquationFit
 from pricing_pipeline.core.demand.mixed import Mixed
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.sample import Sample
@@ -27,6 +27,7 @@ from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.terms import ANCHOR_TERMS, LONG_RUN, SHORT_RUN, Term
 
 _MEMORY_GRID = (0.1, 0.55, 0.8, 0.91, 0.96, 0.985)
+_SPREAD_OF_MEMORY = 1.2  # in log(1 - memory)
 _CLEAR_LEAD = 6.0  # of BIC: odds of 20 to 1
 
 
@@ -48,7 +49,7 @@ def is_given(options: ModelOptions) -> bool:
 
 
 def given(form: Form) -> pd.DataFrame:
-    return _comparison([form], [np.nan], np.zeros(1), np.zeros(1), form)
+    return _comparison([form], np.full(1, np.nan), np.zeros(1), np.zeros(1), form)
 
 
 def choose_form(
@@ -59,28 +60,29 @@ def choose_form(
     if options.memory is None:
         forms = list(map(_memory_search(pilot, prices), forms))
     forms = sorted(forms, key=lambda form: ANCHORS.index(form.anchor))
-    shared = {term.name: term.column(prices) for term in (LONG_RUN, *optional)} | sample.controls
-    parts = {name: working.split(shared.pop(name)) for name in list(shared)}
+    parts = {term.name: working.split(term.column(prices)) for term in (LONG_RUN, *optional)}
+    parts |= {name: working.split(column) for name, column in sample.controls.items()}
     common, excess = {name: name for name in parts}, pilot.excess(parts)
     for form in forms:
         under = prices.under(form)
         parts |= {f"{each.name} {form.anchor}": working.split(each.column(under)) for each in _reference_terms(form)}
-    sums, models = working.sums(parts.items(), working.split(response_of(pilot.glm))), {}
+    sums, found = working.sums(parts.items(), working.split(response_of(pilot.glm))), []
+    del parts
     for form in forms:
         own = {term.name: f"{term.name} {form.anchor}" for term in _reference_terms(form)}
-        terms = [*ANCHOR_TERMS[form.anchor], *optional]
-        models[form.anchor] = replace(pilot.model(sums.select(common | own), terms, excess, {}), is_averaged=True)
+        model = pilot.model(sums.select(common | own), [*ANCHOR_TERMS[form.anchor], *optional], excess, {})
+        model = replace(model, is_averaged=True)
+        found.append((model.evidence, model.by_product[:, 0].mean(), bool(own) and _may_be_large(pilot, model)))
 
-    evidence = np.array([model.evidence for model in models.values()])
+    evidence, long_run, may_be_large = map(np.array, zip(*found, strict=True))
     deviance = 2 * (evidence.max() - evidence)
     free = [len(ANCHOR_TERMS[form.anchor]) + (form != STATIC and options.memory is None) for form in forms]
     bic = deviance + np.log(len(sample.rows)) * np.array(free)
     # A supplied reference makes `average` and `lowest` fit alike, and its own path breaks the tie.
     bic += [1e-3 * _reference_error(sample.panel, form) for form in forms]
     chosen = forms[int(bic.argmin())]
-    if chosen == STATIC and len(forms) > 1 and _may_hide_reference_effect(pilot, models[forms[1].anchor]):
+    if chosen == STATIC and len(forms) > 1 and may_be_large[1]:
         chosen = forms[1]
-    long_run = [model.by_product[:, 0].mean() for model in models.values()]
     return chosen, _comparison(forms, long_run, deviance, bic - bic.min(), chosen)
 
 
@@ -93,7 +95,7 @@ def _memory_search(pilot: EquationFit, prices: LoggedPrices) -> Callable[[Form],
     sample, panel = pilot.sample, pilot.sample.panel
     working = replace(pilot.working, cells=pilot.cells.without_times())
     held = [term for term in pilot.terms if term.topic in ("curve", "category")]
-    earlier = [term for term in pilot.terms if term.topic == "earlier" and pilot.is_likely(term)]
+    earlier = [term for term in pilot.terms if term.topic == "earlier" and pilot.chance(term) >= LIKELY]
     response = working.split(response_of(pilot.glm) - pilot.time_effect - pilot.effect(prices, held))
     others = {term.name: term.column(prices) for term in (LONG_RUN, *earlier)} | sample.controls
     parts = {name: working.split(column) for name, column in others.items()}
@@ -105,9 +107,8 @@ def _memory_search(pilot: EquationFit, prices: LoggedPrices) -> Callable[[Form],
             return _reference_error(panel, form)
         under = prices.under(form)
         own = {term.name: working.split(term.column(under)) for term in _reference_terms(form)}
-        # Near 1 the likelihood is flat and the long-run slope runs away. A uniform prior on memory,
-        # which is log(1 - memory) on the scale searched, keeps chance from ending there.
-        return -Mixed(working.sums((parts | own).items(), response), pilot.spreads, priors).evidence - np.log1p(-memory)
+        model = Mixed(working.sums((parts | own).items(), response), pilot.spreads, priors)
+        return _against_memory(memory, usual_form(panel).memory) - model.evidence
 
     def best(form: Form) -> Form:
         tolerance = 1e-4 if panel.has_supplied_reference else 0.02
@@ -116,7 +117,16 @@ def _memory_search(pilot: EquationFit, prices: LoggedPrices) -> Callable[[Form],
     return best
 
 
-def _comparison(forms: list[Form], long_run: list[float], deviance: Floats, bic: Floats, chosen: Form) -> pd.DataFrame:
+def _against_memory(memory: float, usual: float) -> float:
+    """Minus the log of its prior, on the scale searched, which keeps thin data from ending at either extreme.
+
+    Near 1 the long-run slope runs away. Near 0 the short run is over in a day, and the long run looks well known.
+    """
+    shorter = np.log1p(-memory) - np.log1p(-usual)
+    return float(-shorter if shorter < 0 else (shorter / _SPREAD_OF_MEMORY) ** 2 / 2)
+
+
+def _comparison(forms: list[Form], long_run: Floats, deviance: Floats, bic: Floats, chosen: Form) -> pd.DataFrame:
     is_chosen = np.array([form == chosen for form in forms])
     return pd.DataFrame(
         {
@@ -148,7 +158,7 @@ def _reference_error(panel: Panel, form: Form) -> float:
     return float(np.sqrt(np.nanmean(np.log(built / panel.supplied_reference) ** 2)))
 
 
-def _may_hide_reference_effect(pilot: EquationFit, model: Mixed) -> bool:
+def _may_be_large(pilot: EquationFit, model: Mixed) -> bool:
     """Whether the data is too thin to rule out a short-run effect that would change prices.
 
     Dropping the term then would pass a day's response off as the lasting one, with a narrow interval.

@@ -16,17 +16,18 @@ from pricing_pipeline.core.demand.mixed import Mixed
 _SIZES = -np.geomspace(0.12, 1.2, 11)  # of the drop, in the score
 _LEAST_EVIDENCE = 4.0  # of log-likelihood, that products' thresholds differ
 _STEPS = 12
+_SEEN = 0.2  # by how much products' chances of a step must differ for it to count
 
 
 def own_thresholds(alike: Mixed, steps: Sequence[str]) -> dict[str, Floats]:
-    """By step: the chance that each product's drop is there, less the shop's. Empty unless they clearly differ.
+    """By step: the chance that each product's drop is there. Empty unless they clearly differ.
 
     `alike` is a model in which all products share their steps.
     """
     score, information = alike.product_evidence(steps)
     places = np.vstack([np.eye(len(steps)), np.zeros(len(steps))])
     shared = alike.centre.mean[[alike.sums.names.index(name) for name in steps]]
-    best, found = _LEAST_EVIDENCE, None
+    best, found = _LEAST_EVIDENCE, np.zeros((1, len(places)))
     for size in _SIZES:
         common = np.clip(shared / size, 0.02, None)
         common = np.r_[common, max(1 - common.sum(), 0.02)]
@@ -38,5 +39,5 @@ def own_thresholds(alike: Mixed, steps: Sequence[str]) -> dict[str, Floats]:
             chance = np.exp(fit - evidence)
             common = chance.sum(axis=0) + 0.05
         if evidence.sum() > best:
-            best, found = evidence.sum(), chance - chance.mean(axis=0)
-    return {} if found is None else dict(zip(steps, found.T[:-1], strict=True))
+            best, found = evidence.sum(), chance
+    return {name: each for name, each in zip(steps, found.T[:-1], strict=True) if np.ptp(each) > _SEEN}

@@ -22,6 +22,7 @@ _FEWEST_TO_MEASURE_NOISE = 10
 _LARGEST_SHOCK = 25.0
 _NEGLIGIBLE = 1e-3  # of a column's information: a price that is held for the week has no more within it
 _MOST_TIMES, _MOST_WORK = 130, 4e7  # a level costs its groups times the cube of the times
+_FEWEST_TIMES, _MOST_PRODUCT_TIMES = 13, 200_000  # the sums hold a number for each product, time and term
 _FEWEST_CLUSTERS = 20
 
 Parts = tuple[Floats | None, Floats]  # of a column: within the weeks, by row; and each product's weekly means
@@ -72,7 +73,7 @@ class Cells:
         self.rows_by_product, self.by_product = Blocks(sample.product, products), Blocks(self.product, products)
         week = group_codes(sample.week[first])
         most = min(_MOST_TIMES, int((_MOST_WORK / self.by_category.groups) ** (1 / 3)) + 1)
-        self.time = week // -(-group_count(week) // most)
+        self.time = week // -(-group_count(week) // min(most, max(_MOST_PRODUCT_TIMES // products, _FEWEST_TIMES)))
         self.times = group_count(self.time) if with_times else 0
 
     def without_times(self) -> "Cells":
@@ -93,8 +94,8 @@ class Working:
         means = np.array([mean for _, mean in parts]).T
         squares = cells.by_product.gram(means * np.sqrt(self._precision)[:, None])
         if moving := [position for position, (within, _) in enumerate(parts) if within is not None]:
-            within = np.array([parts[position][0] for position in moving]).T
-            squares[:, np.array(moving)[:, None], moving] += cells.rows_by_product.gram(within)
+            within = cells.rows_by_product.gram_of_columns([parts[position][0] for position in moving])
+            squares[:, np.array(moving)[:, None], moving] += within
         by_time = np.stack([self._by_time(self._precision * mean) for mean in means.T], axis=1)
         ones = np.ones((len(by_time), 1))
         return Sums(
@@ -115,7 +116,8 @@ class Working:
         within *= self._scale
         precision = self._precision
         mean -= ratio(group_sum(cells.product, precision * mean), group_sum(cells.product, precision))[cells.product]
-        return within if within @ within > _NEGLIGIBLE * (precision @ mean**2) else None, mean
+        is_moving = within @ within > _NEGLIGIBLE * (precision @ mean**2)
+        return within.astype(np.float32) if is_moving else None, mean  # many of these are held at once
 
     def excess(self, columns: Iterable[Parts], glm: Glm) -> float:
         """How many times noisier than this model says a slope's evidence is, where clusters clearly show that."""
@@ -135,7 +137,7 @@ class Working:
                     ratios.append(found)
         return max(ratios)
 
-    @cached_property
+    @property
     def weekly_precision(self) -> Floats:
         """Each row's share of its week's: its weight for a column that is held all week."""
         return (self._precision / self._cell_weight)[self.cells.of_row] * self.weight
@@ -195,7 +197,7 @@ class Working:
 
 def linearise(cells: Cells, glm: Glm, parameters: float = 0.0) -> Working:
     """With the noise that the residuals show. `parameters` are those behind the fit's offset."""
-    weight, sample = np.maximum(glm.variance, 1e-12), cells.sample
+    weight, sample = glm.variance, cells.sample
 
     def squared(codes: Ints) -> Floats:
         return ratio(group_sum(codes, glm.residual) ** 2, group_sum(codes, weight))
@@ -216,4 +218,4 @@ def linearise(cells: Cells, glm: Glm, parameters: float = 0.0) -> Working:
 
 
 def response_of(glm: Glm) -> Floats:
-    return glm.score + glm.residual / np.maximum(glm.variance, 1e-12)
+    return glm.score + glm.residual / glm.variance

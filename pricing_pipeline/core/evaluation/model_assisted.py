@@ -29,7 +29,7 @@ from pricing_pipeline.core.market.logged_prices import LoggedPrices
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.prices import Prices
 from pricing_pipeline.core.market.supply import share_met
-from pricing_pipeline.core.market.terms import SHAPES, term_named
+from pricing_pipeline.core.market.terms import MEMORY, term_named
 
 CLEAR_OF_NOISE = 1.6  # times a 95% reach: about three standard errors, as many policies are tested
 _ERROR_IN_LOST_SALES = 0.02  # relative: the formula for them is an approximation
@@ -109,7 +109,7 @@ class ModelOnRows:
         in_level, products = self._by_series(in_score), len(panel.products)
         in_slopes = []
         for name in self._uncertainty.names:
-            if name not in SHAPES and term_named(name).on_visits:
+            if name != MEMORY and term_named(name).on_visits:
                 moved = term_named(name).column(prices) - term_named(name).column(fitted.prices)
                 in_slopes.append(group_sum(fitted.product, in_visits * moved, products))
             else:
@@ -120,10 +120,9 @@ class ModelOnRows:
         return _Value(mean, wanted - mean, in_level, np.array(in_slopes))
 
     def _column(self, name: str, prices: Prices) -> Floats:
-        if name not in SHAPES:
-            return term_named(name).column(prices)
-        along = prices if isinstance(prices, LoggedPrices) else self._fitted.prices
-        return self.fit.response.shape_column(name, along, self._fitted.product)
+        """A price charged for a moment meets the logged reference, and so memory's logged column."""
+        along = self._fitted.prices if name == MEMORY and not isinstance(prices, LoggedPrices) else prices
+        return self.fit.response.column(name, along, self._fitted.product)
 
     def _met(self, demand: Floats) -> tuple[Floats | float, Floats | float]:
         """The share of each row's demand that its logged supply would have met, and of a little more."""

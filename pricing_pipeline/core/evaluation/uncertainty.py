@@ -14,11 +14,13 @@ import pandas as pd
 from scipy.special import chdtri
 
 from pricing_pipeline.core.arrays import Floats, Ints, group_count, group_sum
+from pricing_pipeline.core.demand.equation_fit import LIKELY
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.market.shop import Shop
-from pricing_pipeline.core.market.terms import LONG_RUN, SHAPES, term_named
+from pricing_pipeline.core.market.terms import LONG_RUN, MEMORY, term_named
 
 DRAWS = 200
+_BEYOND_THE_TERMS = 0.5  # of the variance; what it takes for intervals to hold in benchmarks.kinds
 _LONGEST_MEMORY = 0.995
 
 
@@ -61,26 +63,31 @@ class Uncertainty:
             own = (own * np.sqrt(np.minimum(group_sum(position, chance), 1))[:, None])[:, position]
             own -= np.average(own, axis=1, weights=weight, keepdims=True)
             moves |= {name: moves[name] + own[..., at] for at, name in enumerate(self.varying)}
-        memory = np.clip(shop.memory + moves["memory"], 0, _LONGEST_MEMORY)
-        moves["memory"] = memory - shop.memory
+        memory = np.clip(shop.memory + moves[MEMORY], 0, _LONGEST_MEMORY)
+        moves[MEMORY] = memory - shop.memory
 
         means, series = fit.per_product("recent_mean"), fit.series.loc[shop.ids.index]
-        on_score = (name for name in moves if name in SHAPES or not term_named(name).on_visits)
+        on_score = (name for name in moves if name == MEMORY or not term_named(name).on_visits)
         level = shop.level - sum(moves[name] * means[name][product] for name in on_score)
         level += normal(len(series)) * np.sqrt(np.minimum(series["level_variance"].to_numpy(), 1) * chance)
         level += normal(1) * np.sqrt(fit.model.shared_level_variance)
         slopes = {name: slope + moves[name] for name, slope in shop.slopes.items()}
-        curvature = shop.curvature + moves["curvature"] if moves["curvature"].any() else shop.curvature
-        return replace(shop, memory=memory, curvature=curvature, level=level, slopes=slopes)
+        return replace(shop, memory=memory, level=level, slopes=slopes)
 
     @cached_property
     def names(self) -> list[str]:
-        return [*self.fit.response.slopes, *SHAPES]
+        return [*self.fit.response.slopes, MEMORY]
 
     @cached_property
     def shared(self) -> Floats:
-        """Where a test shows the model to be wrong, the long-run slope is in doubt by as much."""
-        covariance, misfits = self.fit.covariance_of(self.names), self.fit.misfits
+        """A shop that needs an optional term has others, or other shapes, that the terms only come near.
+
+        And where a test shows the model to be wrong, the long-run slope is in doubt by as much.
+        """
+        terms, misfits = self.fit.terms, self.fit.misfits
+        needed = terms.loc[[term_named(name).chance < 1 for name in terms["term"]], "chance"].to_numpy()
+        is_real = max(needed.max(initial=0) - LIKELY, 0) / (1 - LIKELY)
+        covariance = self.fit.covariance_of(self.names) * (1 + is_real * _BEYOND_THE_TERMS)
         if len(misfits):
             squares = misfits.assign(effect=misfits["effect"] ** 2, price=np.log(misfits["multiplier"]) ** 2)
             by_test, at = squares.groupby("test")[["effect", "price"]].sum(), self.names.index(LONG_RUN.name)

@@ -140,7 +140,7 @@ class _Trial:
         terms = sample.price_terms(form)
         if shop.anchor != "none":
             usual = Response(form, {name: shop.slopes[name].mean(keepdims=True) for name in terms})
-            terms["memory"] = usual.shape_column("memory", sample.prices(form), np.zeros_like(sample.product))
+            terms["memory"] = usual.memory_column(sample.prices(form), np.zeros_like(sample.product))
         working = Working(Cells(sample), np.maximum(variance.ravel(), 1e-12), *self.noise)
         parts = [(name, working.split(column)) for name, column in terms.items()]
         spreads = {Spread("product", ((name, 1.0),)): _SPREAD**2 for name in ("long_run", "short_run")}

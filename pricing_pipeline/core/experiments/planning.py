@@ -32,7 +32,6 @@ def assumed_fit(panel: Panel) -> DemandFit:
         anchor=form.anchor,
         memory=form.memory,
         memory_source="settings",
-        curvature=0.0,
         plain=True,
         pooled=True,
         separates_switching=False,

@@ -1,18 +1,17 @@
 """What the demand terms ask about prices, answered on the rows of the logs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from pricing_pipeline.core.arrays import Floats, Ints, group_codes, group_sum, ratio
+from pricing_pipeline.core.arrays import Floats, Ints, group_sum, ratio
 from pricing_pipeline.core.market.equation import Anchor
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.prices import Fading, Moment, Prices, discount
 
 _USUAL_DAILY_MEMORY = 0.9
-NUDGE = 1e-5  # for derivatives in a shape
+NUDGE = 1e-5  # for numerical derivatives
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,6 @@ class Form:
 
     anchor: Anchor
     memory: float
-    curvature: float = 0.0
 
     def references(self, panel: Panel, prices: Floats | None = None) -> Floats:
         """As logged, or had these prices been charged."""
@@ -31,8 +29,8 @@ class Form:
         moved = 1.0 if prices is None else built / panel.reference_prices(self.anchor, self.memory)
         return np.where(np.isnan(panel.supplied_reference), built, panel.supplied_reference * moved)
 
-    def nudged(self, shape: str) -> "Form":
-        return replace(self, **{shape: getattr(self, shape) + NUDGE})
+    def nudged(self) -> "Form":
+        return replace(self, memory=self.memory + NUDGE)
 
 
 STATIC = Form("none", 0.0)
@@ -52,56 +50,58 @@ class LoggedPrices(Prices):
     form: Form
     weight: Floats | None = None  # per series, in its category's price index
     charged: Floats | None = None  # other prices, for every row of the panel
-    # What no form or weight changes. Copies made by `under` share it.
-    _known: dict[object, Floats] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.curvature = self.form.curvature
-        self.multiplier = self._once("multiplier", lambda: self._multipliers[self.rows])
-        self._means: dict[Moment, Floats] = {}
+        self._means: dict[Moment, Floats] = {}  # by group and period
+        # Pasts are costly and large, so those of the logged prices are kept once, by the panel.
+        self._pasts = self.panel.pasts if self.charged is None else {}
 
     def under(self, form: Form, weight: Floats | None = None) -> "LoggedPrices":
+        """Sharing all that the change leaves as it is."""
         other = replace(self, form=form, weight=self.weight if weight is None else weight)
-        if (form.anchor, form.memory) == (self.form.anchor, self.form.memory):
-            shared = ("_gaps", "gap", *(("_means", "_shares") if weight is None else ()))
-            vars(other).update({name: value for name, value in vars(self).items() if name in shared})
+        kept = {"multiplier", "log_price", "_pasts", *(("_shares",) if weight is None else ())}
+        kept |= {"_gaps", "gap", *(("_means",) if weight is None else ())} if form == self.form else set()
+        vars(other).update({name: value for name, value in vars(self).items() if name in kept})
         return other
 
     def for_a_moment(self, multiplier: Floats) -> Prices:
         """Had each row charged this instead, with its past and its neighbours as logged."""
-        return _Momentary(self, multiplier, self.curvature)
+        return _Momentary(self, multiplier)
 
     @cached_property
-    def log_price(self) -> Floats:
-        return self._once("log_price", lambda: np.log(self.multiplier))
+    def multiplier(self) -> Floats:  # type: ignore[override]
+        return self._multipliers(self._span)[self._positions]
 
     def _gap(self) -> Floats:
         return self._gaps[self._positions]
 
     def earlier(self, days: int) -> Floats:
-        def find() -> Floats:
-            before = self.panel.rows_before(days // self.panel.calendar.period_days)[self.rows]
-            return np.where(before >= 0, np.log(self._multipliers[before]), 0.0)
-
-        return self._once(days, find)
+        before = self.panel.rows_before(days // self.panel.calendar.period_days)[self._span][self._positions]
+        return np.where(before >= 0, self._past("log_price", None)[before], np.zeros(1))
 
     def faded(self, what: Fading, daily_memory: float) -> Floats:
-        def find() -> Floats:
-            values, memory = np.log(self._multipliers), daily_memory**self.panel.calendar.period_days
-            values = discount(values) if what == "discount" else values
-            return self.panel.remembered("average", memory, values, np.zeros(len(values)))[self.rows]
-
-        return self._once((what, daily_memory), find)
+        return self._past(what, daily_memory)[self._span][self._positions].astype(float)
 
     def category_mean(self, what: Moment) -> Floats:
         if what not in self._means:
-            values = self._gaps if what == "gap" else np.log(self._multipliers[self._span]) ** (1 + (what == "square"))
-            self._means[what] = group_sum(self._cell, self._shares * values)[self._cell[self._positions]]
-        return self._means[what]
+            values = self._gaps if what == "gap" else np.log(self._multipliers(self._span)) ** (1 + (what == "square"))
+            self._means[what] = group_sum(self._cell, self._shares * values)
+        return self._means[what][self._cell[self._positions]]
 
     @property
     def share(self) -> Floats:
         return self._shares[self._positions]
+
+    def _past(self, what: Fading, daily_memory: float | None) -> Floats:
+        """On every row of the panel: the value itself, or its average over the periods before."""
+        if (what, daily_memory) not in self._pasts:
+            panel, values = self.panel, np.log(self._multipliers(slice(None)))
+            values = discount(values) if what == "discount" else values
+            if daily_memory is not None:
+                memory = daily_memory**panel.calendar.period_days
+                values = panel.remembered("average", memory, values, np.zeros(len(values)))
+            self._pasts[what, daily_memory] = values.astype(np.float32)
+        return self._pasts[what, daily_memory]
 
     @cached_property
     def _shares(self) -> Floats:
@@ -116,14 +116,10 @@ class LoggedPrices(Prices):
 
     @property
     def _cell(self) -> Ints:
-        panel, span = self.panel, self._span
-        return self._once("cell", lambda: group_codes(panel.period[span], panel.group_of_series[panel.series[span]]))  # type: ignore[return-value,arg-type]
+        return self.panel.group_period[self._span]
 
-    @property
-    def _multipliers(self) -> Floats:
-        if self.charged is None:
-            return self.panel.multiplier
-        return self._once("all", lambda: self.charged / self.panel.list_price)  # type: ignore[operator]
+    def _multipliers(self, rows: slice) -> Floats:
+        return self.panel.multiplier[rows] if self.charged is None else self.charged[rows] / self.panel.list_price[rows]
 
     @cached_property
     def _span(self) -> slice:
@@ -136,17 +132,11 @@ class LoggedPrices(Prices):
         span = self._span
         return slice(None) if span.stop - span.start == len(self.rows) else self.rows - span.start
 
-    def _once(self, key: object, find: Callable[[], Floats]) -> Floats:
-        if key not in self._known:
-            self._known[key] = find()
-        return self._known[key]
-
 
 @dataclass
 class _Momentary(Prices):
     logged: LoggedPrices
     multiplier: Floats
-    curvature: Floats | float
 
     def _gap(self) -> Floats:
         return self.logged.gap + self.log_price - self.logged.log_price

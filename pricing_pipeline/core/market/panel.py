@@ -41,6 +41,7 @@ class Panel:
     trusted: Bools  # rows whose sales may be learned from; the others still move the reference
     fade: Floats | None = None  # what each row still counts for, where old evidence is discounted
     looks_empty: Bools | None = None  # rows taken as sold out though no stock is logged
+    pasts: dict[tuple[str, float | None], Floats] = field(default_factory=dict, repr=False)  # kept for LoggedPrices
     _earlier: dict[int, Ints] = field(default_factory=dict, repr=False)
 
     @property
@@ -73,6 +74,11 @@ class Panel:
         return group_of(self.catalogue)
 
     @cached_property
+    def group_period(self) -> Ints:
+        """Numbers the rows that share a category, a store and a period."""
+        return group_codes(self.period, self.group_of_series[self.series])
+
+    @cached_property
     def by_series(self) -> Ints:
         """The rows, in order of series and then period."""
         return np.argsort(self.series.astype(np.min_scalar_type(self.n_series)), kind="stable")
@@ -84,7 +90,8 @@ class Panel:
     @cached_property
     def empty_run(self) -> Ints:
         """Per row: the periods in its run of zeros, if that looks like an empty shelf and no stock is logged."""
-        lengths, could_sell = np.zeros(len(self.units), np.intp), np.isnan(self.stock) & (self.sessions != 0)
+        lengths: Ints = np.zeros(len(self.units), np.int16)  # type: ignore[arg-type]
+        could_sell = np.isnan(self.stock) & (self.sessions != 0)
         if (could_sell & (self.units == 0)).any():
             rows = self.by_series
             lengths[rows] = empty_run_lengths(self.series[rows], self.period[rows], self.units[rows], could_sell[rows])
@@ -140,7 +147,8 @@ class Panel:
 
     def rows_at(self, series: Ints, period: Ints) -> Ints:
         """Each series' latest row up to that period, or -1."""
-        position = self._keys.searchsorted(series * self.n_periods + period, "right") - 1
+        keys = (self.series * self.n_periods + self.period)[self.by_series]
+        position = keys.searchsorted(series * self.n_periods + period, "right") - 1
         row = self.by_series[position]
         return np.where((position >= 0) & (self.series[row] == series), row, -1)
 
@@ -161,10 +169,6 @@ class Panel:
         other = copy(self)
         vars(other).update(fields)
         return other
-
-    @cached_property
-    def _keys(self) -> Ints:
-        return (self.series * self.n_periods + self.period)[self.by_series]
 
     @cached_property
     def _steps(self) -> list[tuple[Ints | slice, Ints | slice, Ints | int]]:

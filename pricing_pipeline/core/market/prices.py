@@ -26,7 +26,6 @@ def discount(log_price: Floats) -> Floats:
 
 class Prices(ABC):
     multiplier: Floats  # of list price
-    curvature: Floats | float  # how far the category's price index lies above its mean log price, per unit of variance
 
     @cached_property
     def log_price(self) -> Floats:
@@ -66,7 +65,6 @@ class PathPrices(Prices):
     """The first axis is the period, and the last the series."""
 
     multiplier: Floats
-    curvature: Floats | float
     references: Callable[[], Floats]  # over list price
     before: Floats  # (periods, series) log prices, the latest last
     groups: Groups
@@ -107,7 +105,6 @@ class HeldPrices(Prices):
     """
 
     multiplier: Floats
-    curvature: Floats | float
     reference: Floats | float  # over list price
     share: Floats | float
     others: Mapping[Moment, Floats]  # their part of each of the category's means; none is at list price

@@ -37,7 +37,6 @@ class Shop:
     family: Family
     anchor: Anchor
     memory: Floats | float
-    curvature: Floats | float
     weekend: float
     level: Floats
     slopes: dict[str, Floats]  # by the name of the term
@@ -64,7 +63,6 @@ class Shop:
         """Expected units when the prices along the first axis are charged in turn."""
         along = PathPrices(
             prices / self.list_price,
-            self.curvature,
             lambda: self.references_along(prices)[:-1] / self.list_price,
             self.before,
             self.groups,
@@ -179,7 +177,7 @@ class Shop:
 
     def _held(self, price: Floats, reference: Floats) -> HeldPrices:
         multiplier, expected = price / self.list_price, reference / self.list_price
-        return HeldPrices(multiplier, self.curvature, expected, self.groups.share, self.others)
+        return HeldPrices(multiplier, expected, self.groups.share, self.others)
 
     def _sold(self, weekday: Ints | int, prices: Prices, outlook: Floats) -> Floats:
         traffic, weekend = self._week

@@ -48,14 +48,6 @@ class Term:
         )
 
 
-def _category_price(prices: Prices) -> Floats:
-    """To second order, the price index of a nested logit or of constant elasticity of substitution."""
-    mean = prices.category_mean("log_price")
-    if not np.any(prices.curvature):
-        return mean
-    return mean + prices.curvature * _category_spread(prices)
-
-
 def _category_spread(prices: Prices) -> Floats:
     return prices.category_mean("square") - prices.category_mean("log_price") ** 2
 
@@ -67,7 +59,9 @@ def _stocking_up(name: str, when: str, column: Callable[[Prices], Floats], chanc
 LONG_RUN = Term("long_run", "price", "The lasting response to the product's own price", lambda p: p.log_price)
 SHORT_RUN = Term("short_run", "reference", "The extra response while a price is new", lambda p: p.gap)
 LOSS_EXTRA = Term("loss_extra", "reference", "The further response to a new rise", lambda p: np.maximum(p.gap, 0.0))
-CROSS = Term("cross", "category", "The response to the category's prices", _category_price, 0.6, 2.0)
+CROSS = Term(
+    "cross", "category", "The response to the category's prices", lambda p: p.category_mean("log_price"), 0.6, 3.0
+)
 CROSS_SHORT_RUN = Term(
     "cross_short_run",
     "category",
@@ -76,13 +70,20 @@ CROSS_SHORT_RUN = Term(
     0.1,
     2.0,
 )
-# For shops with no clear response to the category. In the others, the curvature of its index has this job.
+# Asked about only in a shop that seems to respond to its categories' prices.
 CROSS_SPREAD = Term(
-    "cross_spread", "category", "The response to gaps between the category's prices", _category_spread, 0.15, 4.0
+    "cross_spread", "category", "The response to gaps between the category's prices", _category_spread, 0.3, 4.0
 )
-# Never optional: price_index.py gives it a prior, once both a bend and a response to the category are clear.
 CROSS_BEND = Term(
-    "cross_bend", "category", "The bend in the response to the category", lambda p: p.category_mean("square")
+    "cross_bend",
+    "category",
+    "A bend that cancels when the whole category moves",
+    lambda p: p.square * (p.category_mean("square") > 0) - p.category_mean("square"),
+    0.7,
+    4.0,
+)
+CROSS_FAR = Term(
+    "cross_far", "category", "A bend in the response to the category", lambda p: p.category_mean("log_price") ** 2
 )
 # Without an anchor, it keeps the door open for a reference effect too weak to have been chosen.
 CARRY_OVER = Term(
@@ -103,6 +104,7 @@ _EARLIER = (
     _stocking_up("days", "over the last days", lambda p: p.faded("discount", 0.85), 0.08),
     _stocking_up("weeks", "over the last weeks", lambda p: p.faded("discount", 0.95), 0.04),
 )
+_SECOND_ORDER = (CROSS_SPREAD, CROSS_BEND, CROSS_FAR)
 _BY_NAME = {
     term.name: term
     for term in (
@@ -111,9 +113,8 @@ _BY_NAME = {
         LOSS_EXTRA,
         CROSS,
         CROSS_SHORT_RUN,
-        CROSS_SPREAD,
-        CROSS_BEND,
         CARRY_OVER,
+        *_SECOND_ORDER,
         *_BENDS,
         *_EARLIER,
     )
@@ -126,14 +127,13 @@ ANCHOR_TERMS: dict[Anchor, tuple[Term, ...]] = {
     "lowest": (LONG_RUN, SHORT_RUN),
 }
 PRICE_TERMS = tuple(term.name for term in ANCHOR_TERMS["loss_averse"])
-# What the columns themselves depend on. To first order each is one more term, which carries its uncertainty.
-SHAPES = ("memory", "curvature")
+MEMORY = "memory"  # no term, but to first order it acts as one, whose column is the derivative in it
 
 
 def optional_terms(anchor: Anchor, rungs: Sequence[float]) -> list[Term]:
     """Those that the data may or may not show."""
     steps = [step(low, high) for low, high in pairwise(rungs)]
-    return [CROSS, CROSS_SPREAD, *([] if anchor == "none" else [CROSS_SHORT_RUN]), *_BENDS, *steps, *_EARLIER]
+    return [CROSS, CARRY_OVER if anchor == "none" else CROSS_SHORT_RUN, *_BENDS, *steps, *_EARLIER]
 
 
 def step(low: float, high: float) -> Term:
@@ -164,7 +164,7 @@ def is_term_name(name: str) -> bool:
 
 def ways_to_differ(terms: Sequence[Term]) -> list[dict[Term, float]]:
     """The directions in which products' or categories' slopes may depart from the shop's."""
-    ways = [{term: 1.0} for term in terms if not term.is_one_of(CROSS_SPREAD, CROSS_BEND)]
+    ways = [{term: 1.0} for term in terms if not term.is_one_of(*_SECOND_ORDER)]
     pair = [term for term in terms if term.is_one_of(LONG_RUN, CROSS)]
     # More switching, with the same response to the whole category's price.
     return [*ways, dict(zip(pair, (-1.0, 1.0), strict=True))] if len(pair) == 2 else ways

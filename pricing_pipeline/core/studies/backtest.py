@@ -42,7 +42,7 @@ def backtest(panel: Panel, fit: DemandFit, options: ModelOptions) -> tuple[pd.Da
 
     options, panel = replace(options, anchor=fit.anchor), panel if fit.model.plain else panel.with_empty_shelves()
     sales, training = sample_of(panel, wanted & (panel.period < cut), options)
-    response = learn_response(training, options).response
+    response = learn_response(training, options, with_visits=False).response
     is_known = group_any(panel.series[training.rows], np.ones(len(training.rows), bool), panel.n_series)
     sample = build_sample(panel, sales, wanted & is_known[panel.series] & ~(panel.sold_out & (panel.period >= cut)))
     unseen = panel.period[sample.rows] >= cut

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pricing_pipeline.core.arrays import t_quantile
-from pricing_pipeline.core.demand.fit import fit_panel
+from pricing_pipeline.core.arrays import Floats, group_sum, ratio, t_quantile
+from pricing_pipeline.core.demand.baseline import RECENT_DAYS, references_today, start_of_last
+from pricing_pipeline.core.demand.evidence import evidence_sample
 from pricing_pipeline.core.demand.options import ModelOptions
+from pricing_pipeline.core.demand.response import Response, learn_response
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.equation import ANCHORS
@@ -18,6 +20,7 @@ from pricing_pipeline.core.market.terms import CROSS, term_named
 from pricing_pipeline.core.studies.scope import Scope
 
 COMPETITOR_SLOPE = -1.0
+_MOST_PRODUCTS_REFITTED = 1000
 _LEAST_CHANGE_IN_SWITCHING = 0.5
 
 
@@ -48,16 +51,8 @@ def scenarios_of(
         yield Scenario("memory_shorter", "Memory half as long", replace(shop, memory=shop.memory**2))
         yield Scenario("memory_longer", "Memory twice as long", replace(shop, memory=np.sqrt(shop.memory)))
 
-    compared = fit.anchors.set_index("anchor")
-    for anchor in (each for each in ANCHORS if each != fit.anchor):
-        memory = compared["memory"].dropna().get(anchor, options.memory)
-        with suppress(NotIdentifiedError):
-            other = fit_panel(panel, replace(options, anchor=anchor, memory=memory)).shop_of(
-                shop.ids.index, shop.measure
-            )
-            other = replace(other.from_list() if from_list else other, groups=shop.groups, supply=shop.supply)
-            is_plausible = bool(compared["plausible"].get(anchor, True))
-            yield Scenario(f"anchor_{anchor}", f"Anchor '{anchor}', refitted", other, is_plausible)
+    with suppress(NotIdentifiedError):
+        yield from _other_anchors(panel, fit, shop, options, from_list)
 
     if shop.measure == "margin":
         yield Scenario(
@@ -81,3 +76,42 @@ def _switching(fit: DemandFit, scope: Scope) -> Iterator[Scenario]:
         slopes = shop.slopes | {CROSS.name: cross + moved, "long_run": shop.slopes["long_run"] - moved * share}
         description = f"{word.title()} switching: {abs(1.1**moved - 1):.0%} {word} demand if a whole category rises 10%"
         yield Scenario(f"switching_{word}", description, replace(shop, slopes=slopes))
+
+
+def _other_anchors(
+    panel: Panel, fit: DemandFit, shop: Shop, options: ModelOptions, from_list: bool
+) -> Iterator[Scenario]:
+    """The terms in a product's own price are refitted, and those in its category's prices and on visits stand."""
+    series, count = shop.ids.index.to_numpy(), len(panel.products)
+    product, is_refitted = panel.product_of_series[series], np.arange(count) % -(-count // _MOST_PRODUCTS_REFITTED) == 0
+    is_refitted[product] = True
+    panel = panel if fit.model.plain else panel.with_empty_shelves()
+    rows = panel.trusted & is_refitted[panel.product_of_series][panel.series]
+    sample, compared = evidence_sample(panel.trusting(rows), options)[1], fit.anchors.set_index("anchor")
+    member = panel.series[sample.rows]
+    weight = sample.outcome.units * (panel.period[sample.rows] >= start_of_last(panel, RECENT_DAYS))
+
+    def recent_effect(response: Response) -> Floats:
+        effect = response.effect(sample.prices(response.form, response.weight), sample.product)
+        return ratio(*(group_sum(member, each, panel.n_series) for each in (weight * effect, weight)))[series]
+
+    def stands(name: str) -> bool:
+        return term_named(name).on_visits or term_named(name).topic == "category"
+
+    level = shop.level + recent_effect(fit.response)
+    for anchor in (each for each in ANCHORS if each != fit.anchor):
+        memory = compared["memory"].dropna().get(anchor, options.memory)
+        with suppress(NotIdentifiedError):
+            found = learn_response(sample, replace(options, anchor=anchor, memory=memory), with_visits=False).response
+            slopes = {name: each for name, each in found.slopes.items() if not stands(name)}
+            slopes |= {name: each for name, each in fit.response.slopes.items() if stands(name)}
+            other = replace(
+                shop,
+                anchor=anchor,
+                memory=found.form.memory,
+                slopes={name: each[product] for name, each in slopes.items()},
+                level=level - recent_effect(replace(fit.response, form=found.form, slopes=slopes)),
+                reference=shop.list_price if from_list else references_today(panel, found.form)[series],
+            )
+            is_plausible = bool(compared["plausible"].get(anchor, True))
+            yield Scenario(f"anchor_{anchor}", f"Anchor '{anchor}', refitted", other, is_plausible)
