@@ -117,18 +117,18 @@ class RealShop:
         self.level = self._levels(categories)
         self.path = np.ones((self.days, count))
         self.path[self.first_drawn :] = random.choice(LADDER, (kind.drawn_weeks, count)).repeat(7, axis=0)
-        self.logs, self.products = self._logs(), self._products()
+        self.logs, self.products = self.draw_logs(), self._products()
 
     def held_value(self, multiplier):
         """Mean margin per drawn row, had this price been held all through the drawn weeks."""
         path = self.path.copy()
         path[self.first_drawn :] = multiplier
-        return self._margin(path)[self.first_drawn :].mean()
+        return self.margin(path)[self.first_drawn :].mean()
 
     def future_margin(self, multipliers):
         """By product, over the days after the logs."""
         path = np.vstack([self.path, np.broadcast_to(multipliers, (HORIZON, len(self.cost)))])
-        return self._margin(path)[self.days :].sum(axis=0)
+        return self.margin(path)[self.days :].sum(axis=0)
 
     def best_fixed(self):
         """By coordinate ascent in every category at once, from the best single rung and from list."""
@@ -194,14 +194,14 @@ class RealShop:
     def _sum(self, values):
         return values.reshape(len(values), -1, self.kind.category_size).sum(axis=2)[:, self.category]
 
-    def _margin(self, path):
+    def margin(self, path):
         units = self._demand(path)[1]
         if self.kind.shelf_weeks:
             units = self._expected_sales(units)
         return units * (path * self.list_price / (1 + self.kind.tax_rate) - self.cost)
 
     @property
-    def _shelf(self):
+    def shelf(self):
         return np.round(self.kind.shelf_weeks * self.usual * (5 + 2 * _WEEKEND))
 
     def _expected_sales(self, demand):
@@ -210,7 +210,7 @@ class RealShop:
             noise = np.sqrt(demand)[:, None] * np.concatenate([luck, -luck], axis=1)
             return self._sell(demand[:, None] + noise)[0].mean(axis=1)
         weeks = np.pad(demand, [(0, -len(demand) % 7), (0, 0)]).reshape(-1, 7, demand.shape[1]).cumsum(axis=1)
-        sold = weeks * poisson.cdf(self._shelf - 1, weeks) + self._shelf * poisson.sf(self._shelf, weeks)
+        sold = weeks * poisson.cdf(self.shelf - 1, weeks) + self.shelf * poisson.sf(self.shelf, weeks)
         return np.diff(sold, axis=1, prepend=0).reshape(-1, demand.shape[1])[: len(demand)]
 
     def _sell(self, wanted):
@@ -218,12 +218,12 @@ class RealShop:
         sold, left, stock = np.zeros_like(wanted), np.zeros_like(wanted), 0.0
         for day in range(len(wanted)):
             if day % 7 == 0:
-                stock = self._shelf + stock * self.kind.carries_over
+                stock = self.shelf + stock * self.kind.carries_over
             sold[day] = np.minimum(wanted[day], stock)
             left[day] = stock = stock - sold[day]
         return sold, left
 
-    def _logs(self):
+    def draw_logs(self):
         kind, (visits, mean) = self.kind, self._demand(self.path)
         if visits is None:
             columns = {"units": self.random.poisson(mean)}

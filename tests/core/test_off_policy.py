@@ -96,13 +96,17 @@ def test_sustained_follows_each_kind_of_candidate(shop):
         assert row.estimate == pytest.approx(truth, rel=0.015)
 
 
-def test_sustained_heeds_the_logs_where_the_model_is_wrong(shop):
+def test_sustained_heeds_a_rung_that_sold_badly(shop):
     cliff = (multipliers(shop) == 1.05) & (shop.logs.assignment_prob < 1)
-    table = estimates(
-        shop, pp.Constant(1.05), shop.logs.assign(units=shop.logs.units.mask(cliff, shop.logs.units // 2))
+    logs, truth = (
+        shop.logs.assign(units=shop.logs.units.mask(cliff, shop.logs.units // 2)),
+        held_value(shop, Recipe(), 1.05),
     )
-    assert table.estimate["sustained"] < 0.72 * held_value(shop, Recipe(), 1.05)
-    assert "less than the model expects" in next(check_agreement(table.reset_index())).message
+    assert estimates(shop, pp.Constant(1.05), logs).estimate["sustained"] == pytest.approx(truth / 2, rel=0.06)
+    plain = estimates(shop, pp.Constant(1.05), logs, pooled=True)
+    assert plain.estimate["sustained"] < 0.72 * truth
+    assert plain.status["sustained"] == "unreliable"
+    assert "less than the model expects" in next(check_agreement(plain.assign(status="ok").reset_index())).message
     assert not list(check_agreement(estimates(shop, pp.Constant(1.05)).reset_index()))
 
 

@@ -98,7 +98,9 @@ def test_optimal_trails_no_policy_and_holds_no_closing_sale(shop, fit, high_low)
         values = compare_policies(lineup_of(*each))["policy_values"].set_index("policy")
         worth = values.margin + values.left_behind
         assert (worth <= worth["optimal"] * (1 + 1e-4)).all()
-    short, long = (pp.simulate(high_low[1], "optimal", days).multiplier for days in (30, 90))
+    # Neighbours' best prices depend a little on the horizon, and would shift the cycles.
+    alone = pp.fit_demand(high_low[0].logs, high_low[0].products, pooled=True)
+    short, long = (pp.simulate(alone, "optimal", days).multiplier for days in (30, 90))
     assert (short == long[: len(short)]).mean() > 0.99
 
 
@@ -231,8 +233,9 @@ def test_sensitivity_study(shop, fit):
     assert plan == pytest.approx(rule, rel=1e-4)
 
 
-def test_the_cost_of_exploring_has_a_closed_form_without_memory(shop):
-    fit = pp.fit_demand(shop.logs, shop.products, anchor="none")
+def test_the_cost_of_exploring_has_a_closed_form_without_memory():
+    shop = generate_shop(0, Recipe(anchor="none"))
+    fit = pp.fit_demand(shop.logs, shop.products, anchor="none", pooled=True)
     costs = exploration_costs(lineup_of(shop, fit), LADDER).query("is_own_ladder")
     gap = pp.simulate(fit, "fixed").margin.sum() - np.mean(
         [pp.simulate(fit, pp.Constant(rung)).margin.sum() for rung in LADDER]

@@ -61,7 +61,7 @@ def find_anomalies(sample: Sample, rung: Ints) -> list[Anomalies]:
     is_randomised = sample.panel.randomised[sample.rows].astype(np.intp)
     arm = group_codes(sample.panel.period[sample.rows], rung + 1, is_randomised)
     week = group_codes(sample.effects.series, sample.week)
-    suspect, is_dear = _plainly_broken(sample), (sample.prices().multiplier > 1.01) & (is_randomised > 0)
+    suspect, is_dear = _plainly_broken(sample), (sample.latest_prices.multiplier > 1.01) & (is_randomised > 0)
     period, series = sample.panel.period[sample.rows], sample.effects.series[group_first(week)]
     days_in = np.unique(period) * sample.panel.calendar.period_days
     for _ in range(_MAX_ROUNDS):
@@ -69,7 +69,9 @@ def find_anomalies(sample: Sample, rung: Ints) -> list[Anomalies]:
         arms = _arms(model, arm, suspect)
         days = _days(model, ~arms.rows, on_sale, days_in)
         tested = ~arms.rows & ~days.rows
-        tested &= ~_can_be_real(_cells("week", model, week, tested), series, is_dear)[week] | all_or_none(model.outcome)
+        tested &= ~_can_be_real(_cells("week", model, week, tested), series, is_dear, model.has_threshold)[
+            week
+        ] | all_or_none(model.outcome)
         rows = _cells("row", model, np.arange(len(arm)), tested)
         weeks = _cells("week", model, week, rows.tested & ~rows.rows)
         # Taking a week's worst days out must not clear the others, if they lean the same way.
@@ -103,11 +105,13 @@ def _cells(kind: Kind, model: Expectation, cell: Ints, tested: Bools) -> Anomali
     return Anomalies(kind, cell, tested, observed, expected, z, flagged, np.zeros_like(flagged))
 
 
-def _can_be_real(weeks: Anomalies, series: Ints, is_dear: Bools) -> Bools:
+def _can_be_real(weeks: Anomalies, series: Ints, is_dear: Bools, has_threshold: bool) -> Bools:
     """A series' weeks that stand out as its own season would, or its own threshold at a price that was drawn."""
     share = (weeks.observed.units + 0.5) / (weeks.expected + 0.5)
     stands_out = (np.abs(weeks.z) > _LEANING_Z) & (np.abs(np.log(share)) > np.log(_SMALLEST_RATIO))
-    is_threshold = (share < 1) & (share > _DEEPEST_THRESHOLD) & (group_sum(weeks.cell, ~is_dear) == 0)
+    # Where most products have a threshold, one that has none there sells more than expected.
+    most = 1 / _DEEPEST_THRESHOLD if has_threshold else 1
+    is_threshold = (share < most) & (share > _DEEPEST_THRESHOLD) & (group_sum(weeks.cell, ~is_dear) == 0)
     return stands_out & (is_threshold | _is_gradual(series, np.log(share), np.log(share), stands_out))
 
 

@@ -38,6 +38,7 @@ class Expectation:
     mean: Floats
     variance: Floats
     shock: float
+    has_threshold: bool
 
     def noise(self, cell: Ints, rows: Bools) -> Floats:
         """The variance of each cell's units. A product's rows in a cell share one shock."""
@@ -89,10 +90,11 @@ def expect(sample: Sample, terms: dict[str, Floats], rung: Ints, clean: Bools) -
     level = _day_levels(learned, score, day)
     residual, variance = learned.residual_and_weight(score + level[day])
     category_week = group_codes(sample.panel.category_of_product[sample.product], sample.week)
-    score += _shrunken_levels(category_week, residual, variance) + _threshold(rung, residual, variance)
+    threshold = _threshold(rung, residual, variance)
+    score += _shrunken_levels(category_week, residual, variance) + threshold
     mean, variance = outcome.mean_and_variance(score + level[day])
     shock = _shock_variance((outcome.units - mean)[clean], variance[clean])
-    return Expectation(outcome, day, sample.product, score, level, mean, variance, shock)
+    return Expectation(outcome, day, sample.product, score, level, mean, variance, shock, bool(np.any(threshold)))
 
 
 def _season(sample: Sample, outcome: Outcome, day: Ints) -> Floats:

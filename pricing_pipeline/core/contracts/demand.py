@@ -121,7 +121,7 @@ DEMAND_SERIES = table(
     supply_cycle=number("Periods between refills of its shelf; null where deliveries add up.", nullable=True),
     supply_variance=number("Of the units on the shelf after a refill."),
     stock_in_hand=number("Units left, where deliveries add up."),
-    availability=number("Its recent sales, over those that demand and this supply explain."),
+    availability=number("The share of its recent sales that other gaps in supply have left it."),
     evidence=EVIDENCE,
 )
 

@@ -30,6 +30,7 @@ from pricing_pipeline.core.market.terms import MEMORY, term_named
 
 RECENT_DAYS = 84
 ON_SALE_DAYS = 28  # a series with no row this late has been withdrawn
+_NEGLIGIBLE_GAP = 0.02  # in supply: the summary of it is no more exact
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Baseline:
     def series(self) -> pd.DataFrame:
         panel, form, last = self.panel, self.response.form, self.panel.last_row
         is_current = panel.period[last] >= start_of_last(panel, ON_SALE_DAYS)
-        supplies = Stock(panel).supplies()
+        stock = Stock(panel)
+        supplies = stock.supplies()
         columns = {
             "series": np.arange(panel.n_series),
             "on_sale": is_current & group_any(panel.series, self._recent),
@@ -68,7 +70,7 @@ class Baseline:
             "today": self.outlook.today,
             "season": self.outlook.season,
             **supplies,
-            "availability": self._availability(supplies),
+            "availability": self._availability(stock, supplies),
         }
         return pd.DataFrame(dict(panel.catalogue) | columns)
 
@@ -157,20 +159,27 @@ class Baseline:
         weekday = panel.calendar.weekday_of(np.arange(panel.n_periods))[panel.period]
         return self._traffic[1][weekday, panel.series] * visits * rate(self.sales.family, np.minimum(score, CERTAIN))
 
-    def _availability(self, supplies: dict[str, Floats]) -> Floats:
-        """Where a shelf has been empty of late: the units sold, over those that its supply explains."""
+    def _availability(self, stock: Stock, supplies: dict[str, Floats]) -> Floats:
+        """What recent demand could buy of the stock that was really there, over what the usual supply would give."""
         panel, ones = self.panel, np.ones(self.panel.n_series)
         rows = np.flatnonzero((panel.period >= start_of_last(panel, RECENT_DAYS)) & panel.trusted)
-        series = panel.series[rows]
         if not panel.sold_out[rows].any():
             return ones
         supply = Supply(*(supplies[name] for name in SUPPLY_COLUMNS), ones, self.shock)  # type: ignore[call-arg,arg-type]
-        demand, week = self._demand[rows], panel.period[rows] // panel.calendar.periods_in(7)
-        usual = pd.Series(demand).groupby([series, week]).transform("mean").to_numpy()
-        explained = supply.only(series).sold(demand, ratio(demand, usual))
-        found = ratio(*(group_sum(series, each, len(ones)) for each in (panel.units[rows], explained)))
+        series, demand, week = (
+            panel.series[rows],
+            self._demand[rows],
+            panel.period[rows] // panel.calendar.periods_in(7),
+        )
+        usual = supply.only(series).sold(
+            demand, ratio(demand, pd.Series(demand).groupby([series, week]).transform("mean").to_numpy())
+        )
+        seems_empty = (panel.sold_out & np.isnan(panel.stock) & (panel.units == 0))[rows]
+        real = demand * stock.as_logged(rows, supplies, self.shock).share_met(demand) * ~seems_empty
+        found = ratio(*(group_sum(series, each, len(ones)) for each in (real, usual)))
         adds_up = np.isnan(supply.cycle) & ~np.isnan(supply.per_period)
-        return np.where(group_any(series, panel.sold_out[rows], len(ones)) & ~adds_up, np.minimum(found, 1.1), 1.0)
+        has_gaps = group_any(series, panel.sold_out[rows], len(ones)) & ~adds_up & (found < 1 - _NEGLIGIBLE_GAP)
+        return np.where(has_gaps, found, 1.0)
 
     @cached_property
     def _traffic(self) -> tuple[Floats, Floats]:

@@ -19,7 +19,7 @@ from pricing_pipeline.core.demand.glm import ROUGH, Glm, fit_glm
 from pricing_pipeline.core.demand.mixed import Level, Mixed, Pattern, Spread
 from pricing_pipeline.core.demand.sample import Sample
 from pricing_pipeline.core.demand.thresholds import own_thresholds
-from pricing_pipeline.core.demand.working import Cells, Parts, Sums, Working, linearise, response_of
+from pricing_pipeline.core.demand.working import Cells, Sums, Working, linearise, response_of
 from pricing_pipeline.core.market.prices import Prices
 from pricing_pipeline.core.market.terms import (
     CROSS,
@@ -35,6 +35,7 @@ from pricing_pipeline.core.market.terms import (
 LIKELY = 0.5
 _ALARM_RATES = {True: 0.01, False: 0.0005}  # of finding that a slope differs, by whether that is expected
 _LEAST_OF_ITS_OWN = 0.02  # of a column's variation, once the certain terms have explained what they can
+_LARGEST_MOVE = 1.5  # of a row's score in one round
 _LEVELS: tuple[Level, ...] = ("product", "category")
 _PATTERNS: tuple[Pattern, ...] = ("shock", "drift", "wave")
 
@@ -94,7 +95,12 @@ class EquationFit:
 
     @cached_property
     def working(self) -> Working:
-        return linearise(self.cells, self.glm, self.mixed.parameters if self.mixed else 0.0)
+        working = linearise(self.cells, self.glm, self.mixed.parameters if self.mixed else 0.0)
+        if self.mixed is None and self.sample.is_randomised:
+            return working  # the residuals still hold what the first round is about to explain
+        prices = self.sample.latest_prices
+        terms = [LONG_RUN] if prices.weight is None else [LONG_RUN, CROSS]
+        return working.with_excess((term.column(prices) for term in terms), self.glm)
 
     @cached_property
     def slopes(self) -> dict[str, Floats]:
@@ -184,7 +190,7 @@ class EquationFit:
 
         parts = {name: self.working.split(column) for name, column in columns(terms)}
         sums = self.working.sums(parts.items(), self.working.split(response_of(self.glm)))
-        mixed = self.model(sums, terms, self.excess(parts), {name: prior for name, (_, prior) in extra.items()})
+        mixed = self.model(sums, terms, {name: prior for name, (_, prior) in extra.items()})
         del parts, sums
         mixed = replace(mixed.with_best_spreads(self._candidates(terms)), is_averaged=True, pinned=[MEMORY])
         fit = replace(self, mixed=mixed, spreads=mixed.spreads, traits=named)
@@ -193,11 +199,14 @@ class EquationFit:
         effects = (fit.coefficients[name][sample.product] * column for name, column in columns(fit.terms))
         offset = sum(effects, fit.time_effect)
         outcome = replace(sample.outcome, dispersion=self._dispersion_of_a_row())
+        # A row far from the others can be thrown much too far by a step that is linear.
+        move = sample.effects.partial_out((offset - self.glm.score)[None], self.glm.variance)[0]
+        offset = offset - (move - np.clip(move, -_LARGEST_MOVE, _LARGEST_MOVE))
         glm = fit_glm(outcome, {}, sample.effects, offset=offset, tolerance=ROUGH, near=self.glm.score)
         moved = np.sqrt(np.average((glm.score - self.glm.score) ** 2, weights=glm.variance))
         return replace(fit, glm=glm, moved=float(moved))
 
-    def model(self, sums: Sums, terms: Sequence[Term], excess: float, priors: Mapping[str, Prior]) -> Mixed:
+    def model(self, sums: Sums, terms: Sequence[Term], priors: Mapping[str, Prior]) -> Mixed:
         """Of those terms that these prices can tell from the others."""
         priors = {term.name: Prior(term.scale, term.chance, term.mean) for term in terms} | dict(priors)
         optional = {term.name for term in terms if term.chance < 1 and term.topic != "price"}
@@ -206,14 +215,7 @@ class EquationFit:
         explained = np.sum(gram[basic] * np.linalg.solve(with_ridge(gram[np.ix_(basic, basic)]), gram[basic]), axis=0)
         is_distinct = np.diag(gram) - explained > _LEAST_OF_ITS_OWN * np.diag(gram) + 1e-9
         kept = [name for name, is_so in zip(sums.names, is_distinct, strict=True) if is_so or name not in optional]
-        return Mixed(sums if kept == sums.names else sums.select(kept), self.spreads, priors, excess)
-
-    def excess(self, parts: Mapping[str, Parts]) -> float:
-        """A first round on drawn prices has none: its residuals still hold what it is about to explain."""
-        if self.mixed is None and self.sample.is_randomised:
-            return 1.0
-        main = [part for name, part in parts.items() if name.endswith((LONG_RUN.name, CROSS.name))]
-        return self.working.excess(main, self.glm)
+        return Mixed(sums if kept == sums.names else sums.select(kept), self.spreads, priors, self.working.excess)
 
     def _candidates(self, terms: Sequence[Term]) -> dict[Spread, float]:
         """A term that the shop seems to lack must differ far more clearly, or the many of them would raise alarms."""

@@ -92,4 +92,4 @@ def _deviance(sample: Sample, glm: Glm) -> float:
 
 
 def _price_variation(sample: Sample) -> float:
-    return float(np.sum(sample.effects.partial_out(sample.prices().log_price[None]) ** 2))
+    return float(np.sum(sample.effects.partial_out(sample.latest_prices.log_price[None]) ** 2))

@@ -16,10 +16,12 @@ from scipy.special import stdtrit
 from pricing_pipeline.core.arrays import Floats, Ints, group_sum, ratio
 from pricing_pipeline.core.market.groups import Groups
 from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.prices import discount
 
 COLUMNS = ["test", "message", "multiplier", "effect", "std_error"]
-_FALSE_ALARM_RATE = 0.0005  # of each test; there are about twenty
+_FALSE_ALARM_RATE = 0.0003  # of each test; there are about twenty, on sales and on visits
 _WORTH_SAYING = 0.02  # of demand, at some rung
+_TEN_PERCENT = 0.1  # in logs, either way
 _FEWEST_CLUSTERS = 6
 _EARLIER_WEEKS = {"a week": (1,), "two weeks": (2,), "three or four weeks": (3, 4), "five to eight weeks": (5, 6, 7, 8)}
 
@@ -69,10 +71,14 @@ class _Draws:
             )
             yield "own price", message, effect, np.array([error for _, error, _ in by_rung]) * (effect != 0)
         for test, whose, draws, clusters in self._others:
-            slope, std_error, failed = self._test(residual, mean, draws, clusters)
+            # Stocking up answers only cuts, and a straight line would halve it.
+            shapes = {"dearer": (draws, log_rung), "cheaper": (discount(draws), discount(log_rung))}
+            found = {word: self._test(residual, mean, column, clusters) for word, (column, _) in shapes.items()}
+            word = max(found, key=lambda word: abs(found[word][0]) / (found[word][1] or np.inf))
+            (slope, std_error, failed), held = found[word], shapes[word][1]
             if failed:
-                message = f"When {whose} was 10% dearer, {source.what} were {_beside_model(slope * np.log(1.1))}."
-                yield test, message, slope * log_rung, std_error * np.abs(log_rung)
+                message = f"When {whose} was 10% {word}, {source.what} were {_beside_model(slope * _TEN_PERCENT)}."
+                yield test, message, slope * held, std_error * np.abs(held)
 
     @cached_property
     def _others(self) -> list[tuple[str, str, Floats, Ints]]:

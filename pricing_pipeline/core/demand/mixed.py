@@ -136,7 +136,10 @@ class Mixed:
         mixed, free = self, [each for each in self._active if not each.is_fixed]
         lift = np.array([each.lift for each in free])
         for _ in range(_MOST_STEPS if free else 0):
-            variance, (seen, expected, _) = np.array([mixed.spreads[each] for each in free]), mixed._moments(free)
+            variance, (seen, expected, _) = (
+                np.array([mixed.spreads[each] for each in free]),
+                np.abs(mixed._moments(free)),
+            )
             step = (variance * seen + lift + 1e-12) / (variance * expected + (lift > 0) * np.sqrt(variance) + 1e-12)
             moved = np.clip(variance * step, 1e-12, _LARGEST_VARIANCE)
             mixed = replace(mixed, spreads={**mixed.spreads, **dict(zip(free, moved.tolist(), strict=True))})
@@ -152,7 +155,9 @@ class Mixed:
         p_value = chdtrc(scale * expected, scale * seen / self.excess)
         order = np.argsort((seen - expected) / np.sqrt(information))
         best = {candidates[at].level: at for at in order if p_value[at] < rates[candidates[at]]}
-        return {candidates[at]: min((seen[at] - expected[at]) / information[at], 1.0) for at in best.values()}
+        return {
+            candidates[at]: float(np.clip((seen[at] - expected[at]) / information[at], 1e-6, 1)) for at in best.values()
+        }
 
     def _moments(self, spreads: Sequence[Spread]) -> Floats:
         """For each: the sum of squared scores in its direction, the sum expected, and their information."""

@@ -204,7 +204,7 @@ def _may_have_bent_memory(sales: EquationFit, form: Form, options: ModelOptions)
 
 def rungs_of(sample: Sample) -> list[float]:
     """The multipliers that were charged most, to the percent. A step may lie between any two."""
-    percent = np.rint(100 * sample.prices().multiplier).astype(np.intp)
+    percent = np.rint(100 * sample.latest_prices.multiplier).astype(np.intp)
     share = np.bincount(percent) / len(percent)
     rungs: list[float] = []
     for each in np.argsort(-share, kind="stable")[: np.sum(share >= _LEAST_SHARE_OF_A_RUNG)] / 100:

@@ -48,7 +48,11 @@ class Sample:
     def is_randomised(self) -> bool:
         return bool(self.panel.randomised[self.rows].all())
 
-    def prices(self, form: Form = STATIC, weight: Floats | None = None) -> LoggedPrices:
+    @property
+    def latest_prices(self) -> LoggedPrices:
+        return self._latest[0] if self._latest else self.prices(STATIC)
+
+    def prices(self, form: Form, weight: Floats | None = None) -> LoggedPrices:
         latest = self._latest[0] if self._latest else LoggedPrices(self.panel, self.rows, form)
         is_reweighted = weight is not None and weight is not latest.weight
         if form != latest.form or is_reweighted:

@@ -4,6 +4,7 @@ Stock that rose by more than sales explain was delivered. A cycle runs from one 
 much to sell as it sold and had left. Deliveries either fill the shelf to a level, or are of one size and add to it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,18 +16,34 @@ from pricing_pipeline.core.arrays import (
     Ints,
     group_any,
     group_codes,
-    group_count,
     group_first,
     group_sum,
     ratio,
 )
 from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.supply import share_met
 
 SUPPLY_COLUMNS = ("supply", "supply_cycle", "supply_variance", "stock_in_hand")
 _SMALLEST_DELIVERY = 0.25  # of the series' usual one; less is a return or a recount
 _LATEST_DELIVERIES = 12
 _STEADY = 0.1  # the relative spread of sizes or of intervals that still counts as a routine
 _DAYS_TO_RULE_OUT_DELIVERIES = 56
+
+
+@dataclass(frozen=True)
+class LoggedSupply:
+    limited: Ints  # positions among some rows
+    cycle: Ints  # of each of those
+    supply: Floats  # of each cycle
+    shock: Floats
+
+    def share_met(self, demand: Floats) -> Floats:
+        """Of each row's demand."""
+        share = np.ones(len(demand))
+        share[self.limited] = share_met(group_sum(self.cycle, demand[self.limited]), self.supply, self.shock)[
+            self.cycle
+        ]
+        return share
 
 
 @dataclass(frozen=True)
@@ -43,7 +60,8 @@ class Stock:
         latest = latest.assign(interval=latest.groupby("series")["period"].diff()).groupby("series")
         usual, spread = (each.reindex(everyone) for each in (latest.median(), latest.std()))
         shortest = latest["interval"].quantile(0.1).reindex(everyone)
-        adds_up = (spread["delivered"] < spread["supply"] / 2).to_numpy()
+        is_kept = ~everyone.isin(cycles.loc[cycles["delivered"] < 0, "series"])  # no stock vanished unsold
+        adds_up = (spread["delivered"] < spread["supply"] / 2).to_numpy() & is_kept
         is_steady = (spread < _STEADY * usual)[["delivered", "supply"]].any(axis=1)
         is_routine = is_steady & (spread["interval"] < _STEADY * usual["interval"])
         has_sold_out = group_any(panel.series, panel.stock == 0)
@@ -64,16 +82,22 @@ class Stock:
         )
         return {name: each.to_numpy(float) for name, each in zip(SUPPLY_COLUMNS, columns, strict=True)}
 
-    def cycles_over(self, rows: Ints, adds_up: np.ndarray) -> tuple[Ints, Floats]:
-        """The cycle of each of these rows, whose stock is known, and what each cycle had to sell on them.
+    def as_logged(self, rows: Ints, supplies: Mapping[str, Floats], shock: float) -> "LoggedSupply":
+        """On those of the rows whose stock is known, and whose series has a limit or has sold out.
 
         Where deliveries add up, other prices would have left other stock, so all the series' rows are one cycle.
         """
-        panel, of_row = self.panel, np.zeros(len(self.panel.series), np.intp)
-        of_row[self._rows] = np.cumsum(self._starts)
+        panel, has_limit = self.panel, ~np.isnan(supplies["supply"])
+        adds_up = has_limit & np.isnan(supplies["supply_cycle"])
+        is_limited = has_limit | group_any(panel.series, panel.stock == 0)
+        limited = np.flatnonzero(is_limited[panel.series[rows]] & ~np.isnan(panel.stock[rows]))
+        rows, of_row = rows[limited], np.zeros(len(panel.series) * bool(len(limited)), np.intp)
+        if len(rows):
+            of_row[self._rows] = np.cumsum(self._starts)
         cycle = group_codes(panel.series[rows], np.where(adds_up[panel.series[rows]], 0, of_row[rows]))
         last = rows[::-1][group_first(cycle[::-1])]
-        return cycle, group_sum(cycle, panel.units[rows], group_count(cycle)) + panel.stock[last]
+        supply = group_sum(cycle, panel.units[rows]) + panel.stock[last]
+        return LoggedSupply(limited, cycle, supply, shock * ~adds_up[panel.series[last]])
 
     @cached_property
     def _rows(self) -> Ints:

@@ -62,7 +62,7 @@ def choose_form(
     forms = sorted(forms, key=lambda form: ANCHORS.index(form.anchor))
     parts = {term.name: working.split(term.column(prices)) for term in (LONG_RUN, *optional)}
     parts |= {name: working.split(column) for name, column in sample.controls.items()}
-    common, excess = {name: name for name in parts}, pilot.excess(parts)
+    common = {name: name for name in parts}
     for form in forms:
         under = prices.under(form)
         parts |= {f"{each.name} {form.anchor}": working.split(each.column(under)) for each in _reference_terms(form)}
@@ -70,7 +70,7 @@ def choose_form(
     del parts
     for form in forms:
         own = {term.name: f"{term.name} {form.anchor}" for term in _reference_terms(form)}
-        model = pilot.model(sums.select(common | own), [*ANCHOR_TERMS[form.anchor], *optional], excess, {})
+        model = pilot.model(sums.select(common | own), [*ANCHOR_TERMS[form.anchor], *optional], {})
         model = replace(model, is_averaged=True)
         found.append((model.evidence, model.by_product[:, 0].mean(), bool(own) and _may_be_large(pilot, model)))
 
@@ -107,7 +107,7 @@ def _memory_search(pilot: EquationFit, prices: LoggedPrices) -> Callable[[Form],
             return _reference_error(panel, form)
         under = prices.under(form)
         own = {term.name: working.split(term.column(under)) for term in _reference_terms(form)}
-        model = Mixed(working.sums((parts | own).items(), response), pilot.spreads, priors)
+        model = Mixed(working.sums((parts | own).items(), response), pilot.spreads, priors, working.excess)
         return _against_memory(memory, usual_form(panel).memory) - model.evidence
 
     def best(form: Form) -> Form:

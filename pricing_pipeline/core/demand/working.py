@@ -6,7 +6,7 @@ into its weekly means and what is left within the weeks, and each part is weight
 generalised least squares: where weeks are noisy, it leans on how sales move within them.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +20,7 @@ from pricing_pipeline.core.demand.sample import Sample
 
 _FEWEST_TO_MEASURE_NOISE = 10
 _LARGEST_SHOCK = 25.0
+_WILDEST = 200.0  # times its expected sales; one row beyond that would pass for the whole shop's noise
 _NEGLIGIBLE = 1e-3  # of a column's information: a price that is held for the week has no more within it
 _MOST_TIMES, _MOST_WORK = 130, 4e7  # a level costs its groups times the cube of the times
 _FEWEST_TIMES, _MOST_PRODUCT_TIMES = 13, 200_000  # the sums hold a number for each product, time and term
@@ -88,6 +89,8 @@ class Working:
     weight: Floats
     dispersion: float = 1.0
     shock: float = 0.0  # the variance of a product's weekly shock to the score
+    excess: float = 1.0  # how many times noisier all the evidence is than those two allow
+    excess_within: float = 1.0  # and that within weeks, beyond it: stores share shocks that last
 
     def sums(self, columns: Iterable[tuple[str, Parts]], response: Parts) -> Sums:
         cells, (names, parts) = self.cells, zip(*columns, ("response", response), strict=True)
@@ -95,7 +98,7 @@ class Working:
         squares = cells.by_product.gram(means * np.sqrt(self._precision)[:, None])
         if moving := [position for position, (within, _) in enumerate(parts) if within is not None]:
             within = cells.rows_by_product.gram_of_columns([parts[position][0] for position in moving])
-            squares[:, np.array(moving)[:, None], moving] += within
+            squares[:, np.array(moving)[:, None], moving] += within / self.excess_within
         by_time = np.stack([self._by_time(self._precision * mean) for mean in means.T], axis=1)
         ones = np.ones((len(by_time), 1))
         return Sums(
@@ -119,23 +122,26 @@ class Working:
         is_moving = within @ within > _NEGLIGIBLE * (precision @ mean**2)
         return within.astype(np.float32) if is_moving else None, mean  # many of these are held at once
 
-    def excess(self, columns: Iterable[Parts], glm: Glm) -> float:
-        """How many times noisier than this model says a slope's evidence is, where clusters clearly show that."""
-        sample, cell, ratios = self.cells.sample, self.cells.of_row, [1.0]
+    def with_excess(self, columns: Iterable[Floats], glm: Glm) -> "Working":
+        """Where clusters of rows clearly show more noise in the evidence on these columns' slopes than it allows."""
+        sample, cell, of_cell = self.cells.sample, self.cells.of_row, self.weekly_precision
         left, left_mean = self.split(glm.residual / self.weight)
-        of_cell = self.weekly_precision
         group = sample.panel.group_of_series[sample.panel.series[sample.rows]]
         clusterings = sample.product, sample.effects.series, sample.week, group_codes(group, sample.week)
-        for within, mean in columns:
-            influence, information = of_cell * (mean * left_mean)[cell], of_cell * (mean**2)[cell]
-            if within is not None and left is not None:
-                influence, information = influence + within * left, information + within**2
+
+        def clear_ratios(influence: Floats, information: Floats) -> Iterator[float]:
             for clusters in clusterings if information.any() else ():
                 shares = group_sum(clusters, information) / information.sum()
                 found = float(np.sum(group_sum(clusters, influence) ** 2) / information.sum())
                 if len(shares) >= _FEWEST_CLUSTERS and found > 1 + 3 * np.sqrt(2 * shares @ shares):
-                    ratios.append(found)
-        return max(ratios)
+                    yield found
+
+        between, inside = [1.0], [1.0]
+        for within, mean in map(self.split, columns):
+            between += clear_ratios(of_cell * (mean * left_mean)[cell], of_cell * (mean**2)[cell])
+            if within is not None and left is not None:
+                inside += clear_ratios(within * left, within**2)
+        return replace(self, excess=max(between), excess_within=max(max(inside) / max(between), 1.0))
 
     @property
     def weekly_precision(self) -> Floats:
@@ -198,12 +204,13 @@ class Working:
 def linearise(cells: Cells, glm: Glm, parameters: float = 0.0) -> Working:
     """With the noise that the residuals show. `parameters` are those behind the fit's offset."""
     weight, sample = glm.variance, cells.sample
+    tempered = np.maximum(weight, np.abs(glm.residual) / _WILDEST)
 
     def squared(codes: Ints) -> Floats:
-        return ratio(group_sum(codes, glm.residual) ** 2, group_sum(codes, weight))
+        return ratio(group_sum(codes, glm.residual) ** 2, group_sum(codes, tempered))
 
     between, total, dispersion = squared(cells.of_row), group_sum(cells.of_row, weight), 1.0
-    for finer in (glm.residual**2 / weight, squared(group_codes(cells.of_row, sample.effects.series))):
+    for finer in (glm.residual**2 / tempered, squared(group_codes(cells.of_row, sample.effects.series))):
         if (inside := len(finer) - len(total)) >= _FEWEST_TO_MEASURE_NOISE:
             dispersion = max(dispersion, float(finer.sum() - between.sum()) / inside)
     free = len(total) - len(np.unique(cells.product)) - len(glm.coefficients) - parameters

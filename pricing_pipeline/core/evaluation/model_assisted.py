@@ -17,10 +17,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pricing_pipeline.core.arrays import Floats, Ints, group_first, group_sum, ratio, t_quantile
+from pricing_pipeline.core.arrays import Floats, Ints, group_sum, ratio, t_quantile
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.demand.rows import FittedRows
-from pricing_pipeline.core.demand.stock import Stock
+from pricing_pipeline.core.demand.stock import SUPPLY_COLUMNS, LoggedSupply, Stock
 from pricing_pipeline.core.evaluation.counterfactual import Choices
 from pricing_pipeline.core.evaluation.importance import Estimate, Weights
 from pricing_pipeline.core.evaluation.rewards import Reward, unit_worth
@@ -28,7 +28,6 @@ from pricing_pipeline.core.evaluation.uncertainty import Uncertainty
 from pricing_pipeline.core.market.logged_prices import LoggedPrices
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.prices import Prices
-from pricing_pipeline.core.market.supply import share_met
 from pricing_pipeline.core.market.terms import MEMORY, term_named
 
 CLEAR_OF_NOISE = 1.6  # times a 95% reach: about three standard errors, as many policies are tested
@@ -126,33 +125,21 @@ class ModelOnRows:
 
     def _met(self, demand: Floats) -> tuple[Floats | float, Floats | float]:
         """The share of each row's demand that its logged supply would have met, and of a little more."""
-        if self._cycles is None:
+        if not len(self._supply.limited):
             return 1.0, 1.0
-        limited, cycle, supply, shock = self._cycles
-        wanted, shares = group_sum(cycle, demand[limited]), np.ones((2, len(demand)))
-        met, if_more = (share_met(each * wanted, supply, shock) for each in (1, 1.001))
-        shares[:, limited] = met[cycle], ((1.001 * if_more - met) / 0.001)[cycle]
-        return shares[0], shares[1]
+        met, if_more = (self._supply.share_met(each * demand) for each in (1, 1.001))
+        return met, (1.001 * if_more - met) / 0.001
 
     @cached_property
-    def _cycles(self) -> tuple[Ints, Ints, Floats, Floats] | None:
-        """Which of the rows have a limited supply, their cycles, and each cycle's supply and shock."""
-        table, stock = self.fit.series, self.panel.stock[self.rows]
-        adds_up = (table["supply"].notna() & table["supply_cycle"].isna()).to_numpy()
-        is_limited = table["supply"].notna().to_numpy() | (self._by_series(stock == 0) > 0)
-        limited = np.flatnonzero(is_limited[self._fitted.series] & ~np.isnan(stock))
-        if not len(limited):
-            return None
-        cycle, supply = Stock(self.panel).cycles_over(self.rows[limited], adds_up)
-        owner = self._fitted.series[limited][group_first(cycle)]
-        return limited, cycle, supply, self.fit.model.shock * ~adds_up[owner]
+    def _supply(self) -> LoggedSupply:
+        supplies = {name: self.fit.series[name].to_numpy() for name in SUPPLY_COLUMNS}
+        return Stock(self.panel).as_logged(self.rows, supplies, self.fit.model.shock)
 
     @cached_property
     def _luck(self) -> Floats:
         """Each row's sales over the model's. Where supply is limited, sales no longer show that."""
         luck = 1 + ratio(self._fitted.residual, self._fitted.logged[0])
-        if self._cycles:
-            luck[self._cycles[0]] = 1
+        luck[self._supply.limited] = 1
         return luck
 
     def _by_series(self, values: np.ndarray) -> Floats:

@@ -11,7 +11,7 @@ from pricing_pipeline.core.policies.preset import Schedule
 from pricing_pipeline.core.policies.protocol import Choice, State
 from pricing_pipeline.core.policies.rules import Menu, obeying
 
-_MOST_SWEEPS = 40
+_MOST_SWEEPS, _SMALL_GROUP = 40, 12
 _SHARES_MOVED = (1, 1 / 2, 1 / 8, 0)  # of a group's series that would gain; the last is its keenest alone
 
 
@@ -77,9 +77,7 @@ class _Search:
             worth = self.scale * own + local.spilled(prices, prices)
             wanted = menu.best(worth, menu.allowed)
             gain = (worth[wanted, self.series] - worth[rung, self.series]) * shop.groups.stands_for
-            order = np.lexsort((-gain, group))
-            rank = np.empty_like(order)
-            rank[order] = self.series - group[order].searchsorted(group[order])
+            rank = _rank_within(group, -gain)
             keen, has_moved = np.bincount(group, wanted != rung)[group], np.zeros(len(rung), bool)
             for share in _SHARES_MOVED:
                 tried = np.where(rank <= share * keen, wanted, rung)
@@ -89,10 +87,32 @@ class _Search:
                 has_moved |= is_better
             if not has_moved.any():
                 break
+        return self._polish(rung, total)
+
+    def _polish(self, rung: Ints, total: Floats) -> tuple[Ints, Floats]:
+        """In a small group one price moves the others too far for a first-order step, so each is tried exactly."""
+        menu, group = self.menu, self.shop.groups.group
+        place = np.where(np.bincount(group)[group] <= _SMALL_GROUP, _rank_within(group, self.series), -1)
+        for _ in range(_MOST_SWEEPS):
+            before = total
+            for turn in range(place.max() + 1):
+                tried = np.where((place == turn) & menu.allowed, np.arange(len(menu.allowed))[:, None], rung)
+                found = self._total(tried)
+                best = found.argmax(axis=0), self.series
+                is_better = _exceeds(found[best], total)
+                rung, total = np.where(is_better, tried[best], rung), np.where(is_better, found[best], total)
+            if not _exceeds(total, before).any():
+                break
         return rung, total
 
     def _total(self, rung: Ints) -> Floats:
         return self.shop.groups.total(self.scale[rung, self.series] * self.shop.earned_holding(self.menu.at(rung)))
+
+
+def _rank_within(group: Ints, key: np.ndarray) -> Ints:
+    order, rank = np.lexsort((key, group)), np.empty_like(group)
+    rank[order] = np.arange(len(group)) - group[order].searchsorted(group[order])
+    return rank
 
 
 def _exceeds(total: Floats, other: Floats) -> np.ndarray:
