@@ -26,7 +26,7 @@ def measure(seed, recipe):
                 "doubly_robust_covered": by_name.ci_low["doubly_robust"] <= moment <= by_name.ci_high["doubly_robust"],
                 "covered": sustained.ci_low <= truth <= sustained.ci_high,
                 "gain_covered": sustained.difference_ci_low <= gain <= sustained.difference_ci_high,
-                "half_width": 100 * (sustained.ci_high - sustained.estimate) / truth,
+                "half_width": 50 * (sustained.ci_high - sustained.ci_low) / truth,
             }
         )
     return rows

@@ -74,6 +74,7 @@ KINDS = {
     "seasons and switching": replace(_SWITCHING, season=0.4),
     "tax": Kind(slope=-3.0, tax_rate=0.2),
     "weak switching": Kind(slope=-2.1, switching=-2.55),
+    "weak substitutes": Kind(slope=-2.3, together=0.25),
     "weak visits": Kind(logs_visits=True, slope=-2.6, visits_slope=-0.3, shocks=0.05),
     "a weak threshold": Kind(slope=-1.6, rival_drop=0.06),
     "weak stocking up": Kind(slope=-2.5, last_week=0.25),

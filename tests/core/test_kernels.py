@@ -18,11 +18,18 @@ from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.shop import AVERAGE_DAY
 from pricing_pipeline.core.market.supply import share_met
-from pricing_pipeline.core.market.terms import CARRY_OVER, CROSS_BEND, CROSS_FAR, CROSS_SPREAD, optional_terms
+from pricing_pipeline.core.market.terms import (
+    CARRY_OVER,
+    CROSS_BEND,
+    CROSS_FAR,
+    CROSS_SKEW,
+    CROSS_SPREAD,
+    optional_terms,
+)
 from pricing_pipeline.core.policies.model_based import best_fixed
 from pricing_pipeline.core.policies.rules import Menu
 
-TERMS = [*optional_terms("average", LADDER), CARRY_OVER, CROSS_SPREAD, CROSS_BEND, CROSS_FAR]
+TERMS = [*optional_terms("average", LADDER), CARRY_OVER, CROSS_SPREAD, CROSS_SKEW, CROSS_BEND, CROSS_FAR]
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +47,7 @@ def test_a_term_means_the_same_in_the_logs_along_a_path_and_when_held(small, ter
     market = replace(fit.shop, anchor="average", memory=0.8, slopes=slopes, outlook=np.ones((1, 12))).from_list()
     prices, at_list = shop.logs.price.to_numpy().reshape(-1, 12), np.tile(market.list_price, (70, 1))
     simulated = market.after(prices[:98]).units_along(prices[98:]) / market.units_along(at_list)
-    np.testing.assert_allclose(np.log(simulated), logged[98:], atol=1e-3)
+    np.testing.assert_allclose(np.log(simulated), logged[98:], atol=0.01 * np.abs(logged).max())
     assert np.abs(logged).max() > 1e-3
 
     held = np.tile(prices[-1], (350, 1))

@@ -39,6 +39,8 @@ DEMAND_MODEL = table(
     memory_source=text("estimated, settings, reference_price or unused."),
     plain=flag("Whether it is the plain GLM, as with pooled = true."),
     separates_switching=flag("Whether the prices can tell a product's own price from its category's."),
+    cross_shrinkage=number("What the cross slope would gain if the term were taken as certain."),
+    cross_variance_saved=number("And what its variance would."),
     pooled=flag("Whether all products share one set of slopes."),
     time_effects=flag("Whether each date has an intercept."),
     evidence=EVIDENCE,

@@ -54,6 +54,8 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
     if "weekend" not in estimates and levels.weekend_std_error is not None:
         estimates["weekend"], std_errors["weekend"] = levels.weekend, levels.weekend_std_error
     multipliers = sample.prices(form).multiplier
+    mixed = learned.equations[0].mixed if learned.equations else None
+    shrinkage = mixed.if_certain(CROSS.name) if mixed and CROSS.name in response.slopes else (0.0, 0.0)
     model = Model(
         family=sales.family,
         anchor=form.anchor,
@@ -62,6 +64,8 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
         plain=not learned.equations,
         pooled=is_pooled(sample, options),
         separates_switching=CROSS.name in errors.chances,
+        cross_shrinkage=shrinkage[0],
+        cross_variance_saved=shrinkage[1],
         time_effects=sample.effects.dates is not None,
         evidence=evidence,
         lacks_zeros=lacks_zeros(panel),

@@ -68,8 +68,19 @@ class Mixed:
 
     @cached_property
     def centre(self) -> Centre:
+        return self._centre(self.priors)
+
+    def if_certain(self, name: str) -> tuple[float, float]:
+        """What taking an optional term as large for sure would add to its slope, and to the variance of that."""
+        sure, at = (
+            self._centre({**self.priors, name: replace(self.priors[name], chance=1.0)}),
+            self.sums.names.index(name),
+        )
+        return sure.mean[at] - self.centre.mean[at], sure.covariance[at, at] - self.centre.covariance[at, at]
+
+    def _centre(self, by_name: Mapping[str, Prior]) -> Centre:
         (gradient, hessian), size = self._shop.lifted, len(self.sums.names)
-        priors = [self.priors.get(name, Prior()) for name in self.sums.names]
+        priors = [by_name.get(name, Prior()) for name in self.sums.names]
         solve = averaged if self.is_averaged else with_every_term
         centre = solve(gradient[0, :size] / self.excess, hessian[0, :size, :size] / self.excess, priors)
         for at in (self.sums.names.index(name) for name in self.pinned if name in self.sums.names):

@@ -18,7 +18,7 @@ _MOST_WEEKS, _FEWEST_WEEKS = 3 * WEEKS_A_YEAR + 4, 5
 FEWEST_WEEKS_FOR_A_YEAR = WEEKS_A_YEAR + 4  # enough of a second year to see whether it repeats the first
 _AHEAD = WEEKS_A_YEAR + 1
 _YEAR = 365.25 / 7
-_STEPS, _MOST_MEMBERS_TO_LEARN_FROM = 30, 400
+_MOST_STEPS, _SETTLED, _MOST_MEMBERS_TO_LEARN_FROM = 30, 0.1, 400
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _follow(sold: Floats, expected: Floats) -> tuple[Floats, float] | None:
     times = np.arange(weeks + _AHEAD)
     kernels = _kernels(times, observed, has_a_year=observed[-1] - observed[0] >= FEWEST_WEEKS_FOR_A_YEAR - 1)
     teachers = np.lexsort((noise, is_known.mean(axis=1) < 0.9))[:_MOST_MEMBERS_TO_LEARN_FROM]
-    sizes = _sizes(kernels[:, observed], level[teachers], noise[teachers])
+    sizes = _sizes(kernels[:, observed], level[teachers], float(noise[teachers].mean()))
     across = 1 + np.tensordot(sizes, kernels, 1)  # the 1 is each member's own mean
     values, vectors = np.linalg.eigh(across[observed])
     path = (level @ vectors / (values + noise[:, None])) @ vectors.T @ across.T
@@ -112,13 +112,15 @@ def _kernels(first: Ints, second: Ints, *, has_a_year: bool) -> Floats:
     return np.array(kernels, float)
 
 
-def _sizes(kernels: Floats, level: Floats, noise: Floats) -> Floats:
+def _sizes(kernels: Floats, level: Floats, noise: float) -> Floats:
     """Each part's variance, by maximum likelihood with Fellner and Schall's step."""
-    sizes = np.full(len(kernels), np.mean(level**2) / len(kernels))
-    for _ in range(_STEPS):
-        values, vectors = np.linalg.eigh(1 + np.tensordot(sizes, kernels, 1))
-        precision = 1 / (np.maximum(values, 0) + noise[:, None])
-        scores = (level @ vectors * precision) @ vectors.T
-        seen, expected = scores.T @ scores, (vectors * precision.sum(axis=0)) @ vectors.T
-        sizes *= np.tensordot(kernels, seen, 2) / np.tensordot(kernels, expected, 2)
+    sizes, flat = np.full(len(kernels), np.mean(level**2) / len(kernels)), kernels.reshape(len(kernels), -1)
+    for _ in range(_MOST_STEPS):
+        precision = np.linalg.inv(1 + (sizes @ flat).reshape(kernels.shape[1:]) + noise * np.eye(level.shape[1]))
+        scores = level @ precision
+        expected = len(level) * flat @ precision.ravel()
+        step = flat @ (scores.T @ scores).ravel() / expected
+        sizes *= step
+        if np.max(np.abs(np.log(step)) * np.sqrt(sizes * expected)) < _SETTLED:
+            break
     return sizes

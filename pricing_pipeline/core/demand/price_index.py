@@ -21,13 +21,14 @@ from pricing_pipeline.core.demand.sample import Sample
 from pricing_pipeline.core.market.groups import shares_within
 from pricing_pipeline.core.market.logged_prices import NUDGE, LoggedPrices
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.terms import CROSS, CROSS_BEND, CROSS_FAR, CROSS_SPREAD, LONG_RUN, Term
+from pricing_pipeline.core.market.terms import CROSS, CROSS_BEND, CROSS_FAR, CROSS_SKEW, CROSS_SPREAD, LONG_RUN, Term
 
 _POWERS = {" units_power": Prior(0.5, mean=0.8), " price_power": Prior(0.5, mean=0.1)}
 _CLEAR = 0.9  # the chance of a response to the category, below which the index's shape is not worth asking about
 _FAR_SCALE = 0.5  # of the response itself
-# Logit shares of slope b lose b^2 / 2 per unit of variance in price, and a plain mean of prices loses nothing.
-_SPREAD_PRIOR = Prior(0.45, mean=0.65)  # as a share of the first
+# Logit shares of slope b lose b^2 / 2 per unit of variance in log price, and b^3 / 6 per unit of its third moment.
+# A plain mean of prices loses nothing. This is the share of the first that a shop is expected to show.
+_LIKE_A_LOGIT = Prior(0.45, mean=0.7)
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,12 @@ def leader_of(equations: Sequence[EquationFit]) -> int | None:
     return max(sizes, key=sizes.__getitem__, default=None)
 
 
-def second_order(equation: EquationFit) -> tuple[list[Term], list[Trait]]:
-    """What is worth asking once the equation seems to respond to its category."""
-    if equation.chance(CROSS) < LIKELY or not equation.sample.is_randomised:
+def higher_order(equation: EquationFit) -> tuple[list[Term], list[Trait]]:
+    """What more to ask about the category, by how clearly the equation responds to it."""
+    if not equation.sample.is_randomised or equation.version(CROSS).name not in equation.chances:
         return [], []
+    if equation.chance(CROSS) < LIKELY:  # logit shares can have it with hardly any response to the mean
+        return [replace(CROSS_SPREAD, chance=CROSS_SPREAD.chance / 5)] * (not equation.on_visits), []
     spread, bend = (replace(equation.version(term), chance=term.chance) for term in (CROSS_SPREAD, CROSS_BEND))
     cross = equation.slopes[equation.version(CROSS).name]
     if equation.chance(CROSS) < _CLEAR:
@@ -97,9 +100,12 @@ def second_order(equation: EquationFit) -> tuple[list[Term], list[Trait]]:
     far = replace(equation.version(CROSS_FAR), chance=1.0, scale=_FAR_SCALE * float(np.sqrt(np.mean(cross**2))))
     if cross.mean() <= 0:
         return [spread, far], []
-    # Each product's is taken to go with its response to the category.
-    own = equation.slopes.get(equation.version(LONG_RUN).name, np.zeros(1)).mean()
-    most = max(own**2 / 2, 0.5) * cross.mean() / np.mean(cross**2)
-    prior = Prior(_SPREAD_PRIOR.scale * most, mean=-_SPREAD_PRIOR.mean * most)
-    spread = replace(spread, chance=1.0, scale=prior.scale * cross.mean(), mean=prior.mean * cross.mean())
-    return [spread, bend, far], [Trait({spread.name: cross}, prior, False)] if np.ptp(cross) > 1e-6 else []
+    own = min(float(equation.slopes.get(equation.version(LONG_RUN).name, np.zeros(1)).mean()), -1.0)
+    terms, traits = [bend, far], []
+    for term, in_a_logit in ((CROSS_SPREAD, -(own**2) / 2), (CROSS_SKEW, -(own**3) / 6)):
+        # Each product's is taken to go with its response to the category.
+        per_cross, usual = in_a_logit * cross.mean() / np.mean(cross**2), cross.mean()
+        prior = Prior(_LIKE_A_LOGIT.scale * abs(per_cross), mean=_LIKE_A_LOGIT.mean * per_cross)
+        terms.append(replace(equation.version(term), chance=1.0, scale=prior.scale * usual, mean=prior.mean * usual))
+        traits += [Trait({terms[-1].name: cross}, prior, are_chances=False)] * bool(np.ptp(cross) > 1e-6)
+    return terms, traits

@@ -13,7 +13,7 @@ from pricing_pipeline.core.demand.averaging import Prior
 from pricing_pipeline.core.demand.equation_fit import LIKELY, EquationFit, Trait, time_spreads, usual_spreads
 from pricing_pipeline.core.demand.glm import ROUGH, Glm, fit_glm
 from pricing_pipeline.core.demand.options import ModelOptions
-from pricing_pipeline.core.demand.price_index import PriceIndex, leader_of, second_order
+from pricing_pipeline.core.demand.price_index import PriceIndex, higher_order, leader_of
 from pricing_pipeline.core.demand.sample import Sample, build_sample, visits_of
 from pricing_pipeline.core.demand.working import Cells
 from pricing_pipeline.core.errors import NotIdentifiedError
@@ -147,7 +147,7 @@ class _Offer:
         return [term for term in terms if not barred.get(term.topic)]
 
     def to(self, equation: EquationFit, anchor: Anchor) -> tuple[list[Term], list[Trait]]:
-        further, traits = second_order(equation)
+        further, traits = higher_order(equation)
         terms = [*map(equation.version, [*ANCHOR_TERMS[anchor], *self.optional(anchor)]), *further]
         return [term for term in terms if term.name not in self.sample.panel.controls], traits
 

@@ -35,6 +35,8 @@ class Model:
     plain: bool
     pooled: bool
     separates_switching: bool
+    cross_shrinkage: float
+    cross_variance_saved: float
     time_effects: bool
     evidence: Evidence
     lacks_zeros: bool

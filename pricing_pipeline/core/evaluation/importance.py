@@ -33,6 +33,11 @@ class Estimate:
     reach: float = np.nan
     difference_reach: float = np.nan
     reason: str | None = None  # why it is unreliable, or with no value unsupported
+    shift: float = 0.0  # of the intervals' middles from the value
+
+    def around(self, value: float, reach: float) -> tuple[float, float]:
+        """An interval, which always holds its own estimate."""
+        return value + np.minimum(self.shift - reach, 0), value + np.maximum(self.shift + reach, 0)
 
 
 @dataclass(frozen=True)
@@ -132,13 +137,13 @@ def estimates_table(estimates: Iterable[Estimate], weights: Weights | None, logg
     rows = []
     for each in estimates:
         difference, percent = each.value - logged, 100 / logged if logged > 0 else np.nan
-        ends = difference - each.difference_reach, difference + each.difference_reach
+        (low, high), ends = each.around(each.value, each.reach), each.around(difference, each.difference_reach)
         rows.append(
             {
                 "estimator": each.estimator,
                 "estimate": each.value,
-                "ci_low": each.value - each.reach,
-                "ci_high": each.value + each.reach,
+                "ci_low": low,
+                "ci_high": high,
                 "effective_sample_size": weights.effective_draws if weights else 0.0,
                 "status": "unsupported" if np.isnan(each.value) else "unreliable" if each.reason else "ok",
                 "reason": each.reason,

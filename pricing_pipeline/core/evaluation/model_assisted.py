@@ -74,10 +74,11 @@ class ModelOnRows:
             # A series' level already takes up the average of its residuals, whatever their weights.
             influence = level + share * (weights.of_row - weights.of_row.mean()) * self._surprise
             spreads = (weights.std_error(influence), weights.std_error(influence - self._surprise))
-            variance = self._uncertainty.variance(dict(zip(self._uncertainty.names, value.in_slopes, strict=True)))
+            gradient = dict(zip(self._uncertainty.names, value.in_slopes, strict=True))
+            shift, variance = self._uncertainty.of_figure(gradient)
             error = np.sqrt(np.square(spreads) + variance + (_ERROR_IN_LOST_SALES * value.lost) ** 2)
             of_value, of_difference = t_quantile(fit.model.degrees_of_freedom) * error
-            return Estimate(name, value.mean + share * correction, of_value, of_difference, reason)
+            return Estimate(name, value.mean + share * correction, of_value, of_difference, reason, shift)
 
         reason = weights.doubt
         if fit.model.evidence == "observational":

@@ -17,7 +17,7 @@ from pricing_pipeline.core.arrays import Floats, Ints, group_count, group_sum
 from pricing_pipeline.core.demand.equation_fit import LIKELY
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.market.shop import Shop
-from pricing_pipeline.core.market.terms import LONG_RUN, MEMORY, term_named
+from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, MEMORY, term_named
 
 DRAWS = 200
 _BEYOND_THE_TERMS = 0.5  # of the variance; what it takes for intervals to hold in benchmarks.kinds
@@ -28,15 +28,23 @@ _LONGEST_MEMORY = 0.995
 class Uncertainty:
     fit: DemandFit
 
-    def variance(self, gradient: Mapping[str, Floats]) -> float:
-        """By the delta method, of a figure with these derivatives in each product's slopes."""
-        shared = np.array([gradient[name].sum() for name in self.names])
-        variance = shared @ self.shared @ shared
+    def of_figure(self, gradient: Mapping[str, Floats]) -> tuple[float, float]:
+        """How far the middle of a figure's interval lies from it, and its variance; from its derivatives by product.
+
+        Shrinking the cross slope lowers the error, but an interval around that would miss weak switching, and hardly
+        ever miss in a shop without any. So the interval is that of a model which takes the term as certain.
+        """
+        shared, model = np.array([gradient[name].sum() for name in self.names]), self.fit.model
+        shift, variance = 0.0, shared @ self.shared @ shared
+        if model.cross_variance_saved:
+            with_cross = self.fit.covariance_of(self.names)[at := self.names.index(CROSS.name)]
+            slope = float(shared @ with_cross / with_cross[at])
+            shift, variance = slope * model.cross_shrinkage, variance + slope**2 * model.cross_variance_saved
         centred = np.array([gradient[name] - self._weight * gradient[name].sum() for name in self.varying])
         for member, covariance in self._departures if self.varying else ():
             own = group_sum(member, centred)
             variance += np.einsum("am,mab,bm->", own, covariance, own)
-        return max(float(variance), 0.0)
+        return shift, max(float(variance), 0.0)
 
     def draw(self, shop: Shop, draws: int = DRAWS, seed: int = 0) -> Shop:
         """A shop whose parameters are (draws, series).

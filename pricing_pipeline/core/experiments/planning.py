@@ -35,6 +35,8 @@ def assumed_fit(panel: Panel) -> DemandFit:
         plain=True,
         pooled=True,
         separates_switching=False,
+        cross_shrinkage=0.0,
+        cross_variance_saved=0.0,
         time_effects=False,
         evidence="observational",
         lacks_zeros=False,

@@ -8,7 +8,7 @@ import numpy as np
 from pricing_pipeline.core.arrays import Floats, Ints, group_sum, ratio
 from pricing_pipeline.core.market.equation import Anchor
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.prices import Fading, Moment, Prices, discount
+from pricing_pipeline.core.market.prices import POWERS, Fading, Moment, Prices, discount, power
 
 _USUAL_DAILY_MEMORY = 0.9
 NUDGE = 1e-5  # for numerical derivatives
@@ -84,7 +84,7 @@ class LoggedPrices(Prices):
 
     def category_mean(self, what: Moment) -> Floats:
         if what not in self._means:
-            values = self._gaps if what == "gap" else np.log(self._multipliers(self._span)) ** (1 + (what == "square"))
+            values = self._gaps if what == "gap" else power(np.log(self._multipliers(self._span)), POWERS[what])
             self._means[what] = group_sum(self._cell, self._shares * values)
         return self._means[what][self._cell[self._positions]]
 

@@ -90,7 +90,7 @@ class Panel:
     @cached_property
     def empty_run(self) -> Ints:
         """Per row: the periods in its run of zeros, if that looks like an empty shelf and no stock is logged."""
-        lengths: Ints = np.zeros(len(self.units), np.int16)  # type: ignore[arg-type]
+        lengths: Ints = np.zeros(len(self.units), np.int16)
         could_sell = np.isnan(self.stock) & (self.sessions != 0)
         if (could_sell & (self.units == 0)).any():
             rows = self.by_series

@@ -6,7 +6,7 @@ logged_prices.py gives the answers on the rows of the logs.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal, get_args
 
 import numpy as np
@@ -14,14 +14,20 @@ import numpy as np
 from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.market.groups import Groups
 
-Moment = Literal["log_price", "square", "gap"]
+Moment = Literal["log_price", "square", "cube", "gap"]
 Fading = Literal["log_price", "discount"]
 MOMENTS: tuple[Moment, ...] = get_args(Moment)
+POWERS: dict[Moment, int] = {"log_price": 1, "square": 2, "cube": 3}  # of log price
 REMEMBERED_DAYS = 56  # how far back a simulation knows the prices before it
 
 
 def discount(log_price: Floats) -> Floats:
     return np.maximum(-log_price, 0.0)
+
+
+def power(values: Floats, exponent: int) -> Floats:
+    """NumPy's own is many times slower above a square."""
+    return reduce(np.multiply, [values] * exponent)
 
 
 class Prices(ABC):
@@ -34,6 +40,10 @@ class Prices(ABC):
     @property
     def square(self) -> Floats:
         return self.log_price**2
+
+    @property
+    def cube(self) -> Floats:
+        return power(self.log_price, 3)
 
     @property
     def discount(self) -> Floats:

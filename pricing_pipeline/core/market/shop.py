@@ -16,7 +16,7 @@ from pricing_pipeline.core.arrays import Bools, Floats, Ints, ratio
 from pricing_pipeline.core.market.calendar import WEEKS_A_YEAR, Calendar
 from pricing_pipeline.core.market.equation import Anchor, Family, net_price, next_reference, rate
 from pricing_pipeline.core.market.groups import Groups
-from pricing_pipeline.core.market.prices import MOMENTS, HeldPrices, Moment, PathPrices, Prices
+from pricing_pipeline.core.market.prices import MOMENTS, POWERS, HeldPrices, Moment, PathPrices, Prices, power
 from pricing_pipeline.core.market.supply import Supply
 from pricing_pipeline.core.market.terms import Topic, price_effect, term_named
 
@@ -172,7 +172,7 @@ class Shop:
 
     def _beside(self, multipliers: Floats) -> Self:
         log_price, groups = np.log(multipliers), self.groups
-        moments: dict[Moment, Floats] = {"log_price": log_price, "square": log_price**2}
+        moments = {what: power(log_price, exponent) for what, exponent in POWERS.items()}
         return replace(self, others={what: groups.mean(each) - groups.share * each for what, each in moments.items()})
 
     def _held(self, price: Floats, reference: Floats) -> HeldPrices:

@@ -52,6 +52,11 @@ def _category_spread(prices: Prices) -> Floats:
     return prices.category_mean("square") - prices.category_mean("log_price") ** 2
 
 
+def _category_skew(prices: Prices) -> Floats:
+    mean = prices.category_mean("log_price")
+    return prices.category_mean("cube") - mean * (3 * prices.category_mean("square") - 2 * mean**2)
+
+
 def _stocking_up(name: str, when: str, column: Callable[[Prices], Floats], chance: float) -> Term:
     return Term(f"stocking_up_{name}", "earlier", f"The response to discounts {when}", column, chance, 1.5)
 
@@ -70,10 +75,11 @@ CROSS_SHORT_RUN = Term(
     0.1,
     2.0,
 )
-# Asked about only in a shop that seems to respond to its categories' prices.
+# price_index.py says when these four are asked about.
 CROSS_SPREAD = Term(
     "cross_spread", "category", "The response to gaps between the category's prices", _category_spread, 0.3, 4.0
 )
+CROSS_SKEW = Term("cross_skew", "category", "The response to one price far from its category's", _category_skew)
 CROSS_BEND = Term(
     "cross_bend",
     "category",
@@ -104,7 +110,7 @@ _EARLIER = (
     _stocking_up("days", "over the last days", lambda p: p.faded("discount", 0.85), 0.08),
     _stocking_up("weeks", "over the last weeks", lambda p: p.faded("discount", 0.95), 0.04),
 )
-_SECOND_ORDER = (CROSS_SPREAD, CROSS_BEND, CROSS_FAR)
+_HIGHER_ORDER = (CROSS_SPREAD, CROSS_SKEW, CROSS_BEND, CROSS_FAR)
 _BY_NAME = {
     term.name: term
     for term in (
@@ -114,7 +120,7 @@ _BY_NAME = {
         CROSS,
         CROSS_SHORT_RUN,
         CARRY_OVER,
-        *_SECOND_ORDER,
+        *_HIGHER_ORDER,
         *_BENDS,
         *_EARLIER,
     )
@@ -164,7 +170,7 @@ def is_term_name(name: str) -> bool:
 
 def ways_to_differ(terms: Sequence[Term]) -> list[dict[Term, float]]:
     """The directions in which products' or categories' slopes may depart from the shop's."""
-    ways = [{term: 1.0} for term in terms if not term.is_one_of(*_SECOND_ORDER)]
+    ways = [{term: 1.0} for term in terms if not term.is_one_of(*_HIGHER_ORDER)]
     pair = [term for term in terms if term.is_one_of(LONG_RUN, CROSS)]
     # More switching, with the same response to the whole category's price.
     return [*ways, dict(zip(pair, (-1.0, 1.0), strict=True))] if len(pair) == 2 else ways
