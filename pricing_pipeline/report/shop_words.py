@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from pricing_pipeline.core.demand.equation_fit import CLEAR
 from pricing_pipeline.core.errors import counted
 from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, term_named
 from pricing_pipeline.report.results import Results
 
-_CLEAR = 0.9  # the chance from which an effect is stated as a fact
 _WORTH_SAYING = 0.1  # the gap between today's demand and the recent weeks'
 
 
@@ -20,7 +20,7 @@ def shop_in_words(results: Results) -> list[str]:
 
 
 def _effects(results: Results) -> Iterator[str]:
-    for row in results.demand_terms[results.demand_terms["chance"] >= _CLEAR].itertuples():
+    for row in results.demand_terms[results.demand_terms["chance"] >= CLEAR].itertuples():
         term = term_named(row.term)
         if term.is_one_of(CROSS):
             how = "take sales from each other" if row.estimate > 0 else "sell together"

@@ -14,7 +14,7 @@ from pricing_pipeline.core.contracts.columns import (
 )
 
 _TERMS = {
-    "term": text("One of demand_terms that the shop likely has, memory, weekend or a control."),
+    "term": text("One of demand_terms that the shop clearly has, memory, weekend or a control."),
     "estimate": number("The catalogue's average. Slopes act on log-odds with traffic, else on log units."),
     "std_error": number("Allowing for shared shocks; 0 for a value that was given."),
     **interval("the estimate"),
@@ -134,6 +134,7 @@ DEMAND_TERMS = table(
     topic=text("price, reference, curve, category, earlier or visits."),
     meaning=text("In words."),
     chance=number("That the shop has it."),
+    is_assumed=flag("Whether it is counted without being tested."),
     estimate=number("The catalogue's average slope, allowing for that chance."),
     std_error=number("Likewise."),
     differs=flag("Whether its slope differs by product or by category."),

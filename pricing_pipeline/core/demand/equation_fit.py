@@ -32,7 +32,7 @@ from pricing_pipeline.core.market.terms import (
     ways_to_differ,
 )
 
-LIKELY = 0.5
+LIKELY, CLEAR = 0.5, 0.9  # chances that a shop has a term; from the second on, it is stated as a fact
 _ALARM_RATES = {True: 0.01, False: 0.0005}  # of finding that a slope differs, by whether that is expected
 _LEAST_OF_ITS_OWN = 0.02  # of a column's variation, once the certain terms have explained what they can
 _LARGEST_MOVE = 1.5  # of a row's score in one round

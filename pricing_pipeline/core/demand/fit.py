@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from pricing_pipeline.core.arrays import Floats, distinct_count, group_codes, group_count, group_sum, ratio, t_quantile
 from pricing_pipeline.core.demand.baseline import Baseline
-from pricing_pipeline.core.demand.equation_fit import LIKELY
+from pricing_pipeline.core.demand.equation_fit import CLEAR
 from pricing_pipeline.core.demand.evidence import evidence_sample
 from pricing_pipeline.core.demand.misfit import COLUMNS, Residuals, find_misfits
 from pricing_pipeline.core.demand.options import ModelOptions
@@ -20,7 +20,7 @@ from pricing_pipeline.core.demand.sample import Sample, visits_of
 from pricing_pipeline.core.market.gaps import lacks_zeros
 from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, MEMORY, PRICE_TERMS, term_named
+from pricing_pipeline.core.market.terms import ASSUMED_WITH_CROSS, CROSS, LONG_RUN, MEMORY, PRICE_TERMS, term_named
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,11 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
     baseline = Baseline(panel, sales, response, sample, shock)
 
     means = {name: float(slope.mean()) for name, slope in response.slopes.items()}
-    estimates = {name: mean for name, mean in means.items() if errors.chances[name] >= LIKELY}
+    estimates = {
+        name: mean
+        for name, mean in means.items()
+        if errors.chances[name] >= CLEAR and not term_named(name).is_one_of(*ASSUMED_WITH_CROSS)
+    }
     estimates |= ({} if source == "unused" else {"memory": form.memory}) | response.controls
     std_errors, levels = dict(errors.std_errors), baseline.levels
     if "weekend" not in estimates and levels.weekend_std_error is not None:
@@ -197,6 +201,7 @@ def _term_table(means: dict[str, float], errors: _Errors) -> pd.DataFrame:
             "topic": ["visits" if term.on_visits else term.topic for term in terms],
             "meaning": [term.meaning for term in terms],
             "chance": [errors.chances[name] for name in means],
+            "is_assumed": [term.chance == 1 or term.is_one_of(*ASSUMED_WITH_CROSS) for term in terms],
             "estimate": list(means.values()),
             "std_error": [errors.std_errors[name] for name in means],
             "differs": [name in varying for name in means],

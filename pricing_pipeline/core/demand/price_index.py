@@ -15,7 +15,7 @@ import numpy as np
 
 from pricing_pipeline.core.arrays import Floats, group_sum
 from pricing_pipeline.core.demand.averaging import Prior
-from pricing_pipeline.core.demand.equation_fit import LIKELY, EquationFit, Extra, Trait
+from pricing_pipeline.core.demand.equation_fit import CLEAR, LIKELY, EquationFit, Extra, Trait
 from pricing_pipeline.core.demand.membership import pulls
 from pricing_pipeline.core.demand.sample import Sample
 from pricing_pipeline.core.market.groups import shares_within
@@ -24,7 +24,6 @@ from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.terms import CROSS, CROSS_BEND, CROSS_FAR, CROSS_SKEW, CROSS_SPREAD, LONG_RUN, Term
 
 _POWERS = {" units_power": Prior(0.5, mean=0.8), " price_power": Prior(0.5, mean=0.1)}
-_CLEAR = 0.9  # the chance of a response to the category, below which the index's shape is not worth asking about
 _FAR_SCALE = 0.5  # of the response itself
 # Logit shares of slope b lose b^2 / 2 per unit of variance in log price, and b^3 / 6 per unit of its third moment.
 # A plain mean of prices loses nothing. This is the share of the first that a shop is expected to show.
@@ -81,7 +80,7 @@ def leader_of(equations: Sequence[EquationFit]) -> int | None:
     sizes = {
         at: float(np.mean(each.slopes[each.version(CROSS).name] ** 2))
         for at, each in enumerate(equations)
-        if each.chance(CROSS) >= _CLEAR
+        if each.chance(CROSS) >= CLEAR
     }
     return max(sizes, key=sizes.__getitem__, default=None)
 
@@ -94,7 +93,7 @@ def higher_order(equation: EquationFit) -> tuple[list[Term], list[Trait]]:
         return [replace(CROSS_SPREAD, chance=CROSS_SPREAD.chance / 5)] * (not equation.on_visits), []
     spread, bend = (replace(equation.version(term), chance=term.chance) for term in (CROSS_SPREAD, CROSS_BEND))
     cross = equation.slopes[equation.version(CROSS).name]
-    if equation.chance(CROSS) < _CLEAR:
+    if equation.chance(CROSS) < CLEAR:
         return [spread], []
     # Draws by product move the category's price little, so the response to a whole step of it is an extrapolation.
     far = replace(equation.version(CROSS_FAR), chance=1.0, scale=_FAR_SCALE * float(np.sqrt(np.mean(cross**2))))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats, t_quantile
-from pricing_pipeline.core.demand.equation_fit import LIKELY
+from pricing_pipeline.core.demand.equation_fit import CLEAR
 from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.demand.stock import SUPPLY_COLUMNS
 from pricing_pipeline.core.market.calendar import WEEKDAYS, Calendar
@@ -18,7 +18,7 @@ from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.prices import REMEMBERED_DAYS, HeldPrices
 from pricing_pipeline.core.market.shop import STANDING, Measure, Shop
 from pricing_pipeline.core.market.supply import Supply
-from pricing_pipeline.core.market.terms import MEMORY, PRICE_TERMS, Topic, term_named
+from pricing_pipeline.core.market.terms import CROSS, MEMORY, PRICE_TERMS, term_named
 
 Evidence = Literal["randomised", "observational"]
 MemorySource = Literal["estimated", "settings", "reference_price", "unused"]
@@ -100,20 +100,20 @@ class DemandFit:
         slope, reach = self.slope_across_evidence()
         return self.first_response[0] >= 0 or slope - reach > 0
 
-    def shows(self, topic: Topic) -> bool:
-        """Whether the shop more likely than not has a term of this kind."""
-        likely = self.terms.loc[self.terms["chance"] >= LIKELY, "term"]
-        return any(term_named(name).topic == topic for name in likely)
+    @property
+    def has_cross_effects(self) -> bool:
+        """Whether products clearly respond to their category's prices."""
+        return any(term_named(name).is_one_of(CROSS) for name in self.terms.loc[self.terms["chance"] >= CLEAR, "term"])
 
     def summary(self) -> pd.DataFrame:
-        """The catalogue's average of each term that the shop likely has, with its 95% interval."""
+        """The catalogue's average of each term that the shop clearly has, with its 95% interval."""
         return self.parameters.copy()
 
     def by_product(self) -> pd.DataFrame:
         """Each product's slopes, for those terms."""
-        likely = set(self.parameters["term"]).difference(PRICE_TERMS)
+        clear = set(self.parameters["term"]).difference(PRICE_TERMS)
         table = self.products[["product_id", *PRICE_TERMS, "long_run_std_error", "evidence"]]
-        return table.assign(**{name: slope for name, slope in self.response.slopes.items() if name in likely})
+        return table.assign(**{name: slope for name, slope in self.response.slopes.items() if name in clear})
 
     def covariance_of(self, terms: list[str]) -> Floats:
         """Zero for a term that was not estimated."""

@@ -85,7 +85,7 @@ class ModelOnRows:
             reason = "The demand model behind it is observational."
         elif len(fit.misfits):
             reason = f"The drawn prices show that the demand model is wrong. {fit.misfits['message'].iloc[0]}"
-        of_one_step = reason or (ONE_AT_A_TIME if fit.shows("category") else None)
+        of_one_step = reason or (ONE_AT_A_TIME if fit.has_cross_effects else None)
         return [
             estimate("direct", direct, 0.0, of_one_step),
             estimate("doubly_robust", direct, 1.0, of_one_step),

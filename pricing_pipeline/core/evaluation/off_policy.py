@@ -60,7 +60,7 @@ class _Log:
         )
         weights = Weights.of(panel.probability[rows], target, self._draws)
         estimates, correction = importance_estimates(self._earned, weights, cautious=True), Estimate("correction")
-        if self.fit and self.fit.shows("category"):
+        if self.fit and self.fit.has_cross_effects:
             estimates = [replace(each, reason=each.reason or ONE_AT_A_TIME) for each in estimates]
         if self._model is None:
             estimates += [Estimate(name, reason="The logs give no demand model.") for name in ESTIMATORS[2:]]

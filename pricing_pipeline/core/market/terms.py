@@ -110,7 +110,8 @@ _EARLIER = (
     _stocking_up("days", "over the last days", lambda p: p.faded("discount", 0.85), 0.08),
     _stocking_up("weeks", "over the last weeks", lambda p: p.faded("discount", 0.95), 0.04),
 )
-_HIGHER_ORDER = (CROSS_SPREAD, CROSS_SKEW, CROSS_BEND, CROSS_FAR)
+ASSUMED_WITH_CROSS = (CROSS_SKEW, CROSS_FAR)
+_HIGHER_ORDER = (CROSS_SPREAD, CROSS_BEND, *ASSUMED_WITH_CROSS)
 _BY_NAME = {
     term.name: term
     for term in (
