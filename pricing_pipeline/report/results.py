@@ -20,7 +20,8 @@ QUERIES = {name: f"FROM {name}" for name in _TABLES.split()} | {
         FROM logs
     """,
     "standing": """
-        SELECT count(supply) AS limited, count(*) FILTER (tax_rate > 0) AS taxed, median(today) AS today,
+        SELECT count(DISTINCT product_id) FILTER (supply IS NOT NULL) AS limited,
+            count(*) FILTER (tax_rate > 0) AS taxed, median(today) AS today,
             (SELECT max(week) > 0 FROM demand_outlook) AS has_a_year
         FROM demand_series WHERE on_sale
     """,

@@ -38,7 +38,7 @@ def _effects(results: Results) -> Iterator[str]:
 def _standing(results: Results) -> Iterator[str]:
     standing = results.standing.iloc[0]
     if standing["limited"]:
-        yield f"supply limits what {counted(int(standing['limited']), 'series')} can sell"
+        yield f"supply limits what {counted(int(standing['limited']), 'product')} can sell"
     if abs(change := standing["today"] - 1) > _WORTH_SAYING:
         yield f"demand is now {abs(change):.0%} {'above' if change > 0 else 'below'} that of the last 12 weeks"
     if standing["has_a_year"]:

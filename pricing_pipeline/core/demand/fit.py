@@ -20,7 +20,7 @@ from pricing_pipeline.core.demand.sample import Sample, visits_of
 from pricing_pipeline.core.market.gaps import lacks_zeros
 from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.terms import ASSUMED_WITH_CROSS, CROSS, LONG_RUN, MEMORY, PRICE_TERMS, term_named
+from pricing_pipeline.core.market.terms import CROSS, HIGHER_ORDER, LONG_RUN, MEMORY, PRICE_TERMS, term_named
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,10 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
     errors = _in_full(learned, weight) if learned.equations else _plain(sample, learned, source == "estimated")
     baseline = Baseline(panel, sales, response, sample, shock)
 
+    asked = (term for each in learned.equations for term in each.terms)
+    assumed = {term.name for term in asked if term.chance == 1 and term.is_one_of(*HIGHER_ORDER)}
     means = {name: float(slope.mean()) for name, slope in response.slopes.items()}
-    estimates = {
-        name: mean
-        for name, mean in means.items()
-        if errors.chances[name] >= CLEAR and not term_named(name).is_one_of(*ASSUMED_WITH_CROSS)
-    }
+    estimates = {name: mean for name, mean in means.items() if errors.chances[name] >= CLEAR and name not in assumed}
     estimates |= ({} if source == "unused" else {"memory": form.memory}) | response.controls
     std_errors, levels = dict(errors.std_errors), baseline.levels
     if "weekend" not in estimates and levels.weekend_std_error is not None:
@@ -92,7 +90,7 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
     return DemandFit(
         model=model,
         parameters=parameter_table(estimates, std_errors, evidence, errors.degrees_of_freedom),
-        terms=_term_table(means, errors).assign(evidence=evidence),
+        terms=_term_table(means, errors, assumed).assign(evidence=evidence),
         covariance=pd.DataFrame(pairs | {"covariance": errors.covariance.ravel()}),
         departures=errors.departures,
         anchors=learned.anchors.assign(evidence=evidence),
@@ -193,7 +191,7 @@ def _departure_table(owners: dict[str, pd.Series], names: list[str], covariance:
     return pd.DataFrame(table | pairs)
 
 
-def _term_table(means: dict[str, float], errors: _Errors) -> pd.DataFrame:
+def _term_table(means: dict[str, float], errors: _Errors, assumed: set[str]) -> pd.DataFrame:
     terms, varying = [term_named(name) for name in means], set(errors.departures["term"].unique())
     return pd.DataFrame(
         {
@@ -201,7 +199,7 @@ def _term_table(means: dict[str, float], errors: _Errors) -> pd.DataFrame:
             "topic": ["visits" if term.on_visits else term.topic for term in terms],
             "meaning": [term.meaning for term in terms],
             "chance": [errors.chances[name] for name in means],
-            "is_assumed": [term.chance == 1 or term.is_one_of(*ASSUMED_WITH_CROSS) for term in terms],
+            "is_assumed": [term.chance == 1 or term.name in assumed for term in terms],
             "estimate": list(means.values()),
             "std_error": [errors.std_errors[name] for name in means],
             "differs": [name in varying for name in means],

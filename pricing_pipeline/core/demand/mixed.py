@@ -26,7 +26,9 @@ from pricing_pipeline.core.demand.working import Sums
 
 Level = Literal["product", "category", "shop"]
 Pattern = Literal["shock", "drift", "wave"]
-_MOST_STEPS, _SETTLED = 25, 0.05
+_MOST_STEPS, _LONGEST_STRIDE = 25, 4.0
+_ENOUGH_TO_KNOW = 16.0  # effective parameters: however many more there are, a variance need be no more exact
+_SETTLED = 0.1  # a step of this size gains about 0.005 of log-likelihood
 _AT_ONCE = 8  # directions; bounds memory
 _LARGEST_VARIANCE = 25.0
 
@@ -56,10 +58,10 @@ class Mixed:
 
         A candidate joins if a score test rejects its absence, at the false alarm rate given for it.
         """
-        mixed = self._settled()
+        mixed = replace(self, sums=self.sums.thinned())._settled()
         while found := mixed._clearest(candidates or {}):
             mixed = replace(mixed, spreads={**mixed.spreads, **found})._settled()
-        return mixed
+        return replace(self, spreads=mixed.spreads)
 
     @property
     def evidence(self) -> float:
@@ -144,17 +146,17 @@ class Mixed:
         return whole - products.basis.T @ lost.reshape(len(whole), *kept.shape[1:])
 
     def _settled(self) -> "Mixed":
+        """The step falls short where spreads overlap, so one that keeps its direction takes longer strides."""
         mixed, free = self, [each for each in self._active if not each.is_fixed]
-        lift = np.array([each.lift for each in free])
+        lift, stride, last = np.array([each.lift for each in free]), np.ones(len(free)), np.zeros(len(free))
         for _ in range(_MOST_STEPS if free else 0):
-            variance, (seen, expected, _) = (
-                np.array([mixed.spreads[each] for each in free]),
-                np.abs(mixed._moments(free)),
-            )
-            step = (variance * seen + lift + 1e-12) / (variance * expected + (lift > 0) * np.sqrt(variance) + 1e-12)
-            moved = np.clip(variance * step, 1e-12, _LARGEST_VARIANCE)
+            variance = np.array([mixed.spreads[each] for each in free])
+            seen, expected = variance * np.abs(mixed._moments(free)[:2])
+            step = np.log((seen + lift + 1e-12) / (expected + (lift > 0) * np.sqrt(variance) + 1e-12))
+            stride, last = np.where(step * last > 0, np.minimum(1.6 * stride, _LONGEST_STRIDE), 1), step
+            moved = np.clip(variance * np.exp(step + np.clip((stride - 1) * step, -1, 1)), 1e-12, _LARGEST_VARIANCE)
             mixed = replace(mixed, spreads={**mixed.spreads, **dict(zip(free, moved.tolist(), strict=True))})
-            if np.max(np.abs(np.log(moved / variance)) * np.sqrt(np.maximum(moved * expected, 0))) < _SETTLED:
+            if np.max(np.abs(step) * np.sqrt(np.minimum(expected, _ENOUGH_TO_KNOW))) < _SETTLED:
                 break
         return mixed
 

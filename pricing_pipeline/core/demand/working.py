@@ -25,6 +25,7 @@ _NEGLIGIBLE = 1e-3  # of a column's information: a price that is held for the we
 _MOST_TIMES, _MOST_WORK = 130, 4e7  # a level costs its groups times the cube of the times
 _FEWEST_TIMES, _MOST_PRODUCT_TIMES = 13, 200_000  # the sums hold a number for each product, time and term
 _FEWEST_CLUSTERS = 20
+_ENOUGH_CATEGORIES, _ENOUGH_PRODUCTS = 150, 2000
 
 Parts = tuple[Floats | None, Floats]  # of a column: within the weeks, by row; and each product's weekly means
 
@@ -51,6 +52,19 @@ class Sums:
         across = [*kept, *range(len(self.names), len(self.names) + self.times)]
         hessian = self.hessian[:, np.array(kept)[:, None], across]
         return replace(self, names=list(names), hessian=hessian, gradient=self.gradient[:, kept])
+
+    def thinned(self) -> "Sums":
+        """Some of a large shop's categories: enough to learn how far products and categories differ."""
+        has_rows = self.hessian[:, 0, 0] > 0
+        present = np.unique(self.category[has_rows])
+        step = max(len(present) // _ENOUGH_CATEGORIES, min(has_rows.sum() // _ENOUGH_PRODUCTS, len(present) // 20), 1)
+        if (step == 1 and has_rows.mean() > 0.5) or len(present) < 2:
+            return self
+        kept = present[::step]
+        products = has_rows & np.isin(self.category, kept)
+        category = kept.searchsorted(self.category[products])
+        parts = self.hessian[products], self.gradient[products], self.time_hessian[kept], self.time_gradient[kept]
+        return Sums(self.names, *parts, category, Blocks(category, len(kept)))
 
     @cached_property
     def of_categories(self) -> tuple[Floats, Floats]:

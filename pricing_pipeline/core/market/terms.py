@@ -110,8 +110,7 @@ _EARLIER = (
     _stocking_up("days", "over the last days", lambda p: p.faded("discount", 0.85), 0.08),
     _stocking_up("weeks", "over the last weeks", lambda p: p.faded("discount", 0.95), 0.04),
 )
-ASSUMED_WITH_CROSS = (CROSS_SKEW, CROSS_FAR)
-_HIGHER_ORDER = (CROSS_SPREAD, CROSS_BEND, *ASSUMED_WITH_CROSS)
+HIGHER_ORDER = (CROSS_SPREAD, CROSS_SKEW, CROSS_BEND, CROSS_FAR)
 _BY_NAME = {
     term.name: term
     for term in (
@@ -121,7 +120,7 @@ _BY_NAME = {
         CROSS,
         CROSS_SHORT_RUN,
         CARRY_OVER,
-        *_HIGHER_ORDER,
+        *HIGHER_ORDER,
         *_BENDS,
         *_EARLIER,
     )
@@ -171,7 +170,7 @@ def is_term_name(name: str) -> bool:
 
 def ways_to_differ(terms: Sequence[Term]) -> list[dict[Term, float]]:
     """The directions in which products' or categories' slopes may depart from the shop's."""
-    ways = [{term: 1.0} for term in terms if not term.is_one_of(*_HIGHER_ORDER)]
+    ways = [{term: 1.0} for term in terms if not term.is_one_of(*HIGHER_ORDER)]
     pair = [term for term in terms if term.is_one_of(LONG_RUN, CROSS)]
     # More switching, with the same response to the whole category's price.
     return [*ways, dict(zip(pair, (-1.0, 1.0), strict=True))] if len(pair) == 2 else ways

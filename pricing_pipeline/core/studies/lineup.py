@@ -13,7 +13,8 @@ from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.policies.adapters import OnSeries
 from pricing_pipeline.core.policies.incumbent import replay_history
 from pricing_pipeline.core.policies.model_based import Greedy
-from pricing_pipeline.core.policies.preset import Promotions
+from pricing_pipeline.core.policies.paths import price_path
+from pricing_pipeline.core.policies.preset import Promotions, Schedule
 from pricing_pipeline.core.policies.protocol import Policy
 from pricing_pipeline.core.policies.q_learning import TEXTBOOK, QTable, train
 from pricing_pipeline.core.policies.rules import obeying
@@ -58,11 +59,18 @@ class Lineup:
         )
         return obeying(policy, scope.menu)
 
+    @cached_property
+    def greedy(self) -> Policy:
+        """As the calendar that it comes to, which is slow to work out and asked for twice."""
+        scope = self.scope
+        policy = obeying(BY_NAME["greedy"](scope), scope.menu)
+        return Schedule(policy.name, price_path(scope.shop, policy, scope.periods, 0)[0])
+
     def for_simulator(self) -> list[Policy]:
         """All but Q-learning, which may cover only a sample."""
         scope, plan = self.scope, self.plan
-        greedy, *others = (obeying(policy, scope.menu) for policy in (BY_NAME["greedy"](scope), *self.candidates))
-        return [self.rule(scope), greedy, plan.fixed, plan.optimum.policy, plan.policy, *others]
+        others = [obeying(policy, scope.menu) for policy in self.candidates]
+        return [self.rule(scope), self.greedy, plan.fixed, plan.optimum.policy, plan.policy, *others]
 
     def for_logs(self) -> list[Policy]:
         """The pipeline's own policies, as they would have priced the randomised period."""

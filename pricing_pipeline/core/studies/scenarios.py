@@ -20,7 +20,7 @@ from pricing_pipeline.core.market.terms import CROSS, term_named
 from pricing_pipeline.core.studies.scope import Scope
 
 COMPETITOR_SLOPE = -1.0
-_MOST_PRODUCTS_REFITTED = 1000
+_MOST_PRODUCTS_REFITTED, _MANY_CATEGORIES = 1000, 100
 _LEAST_CHANGE_IN_SWITCHING = 0.5
 
 
@@ -83,7 +83,9 @@ def _other_anchors(
 ) -> Iterator[Scenario]:
     """The terms in a product's own price are refitted, and those in its category's prices and on visits stand."""
     series, count = shop.ids.index.to_numpy(), len(panel.products)
-    product, is_refitted = panel.product_of_series[series], np.arange(count) % -(-count // _MOST_PRODUCTS_REFITTED) == 0
+    # Whole categories where there are many, since the fit's cost goes with their number.
+    turn = panel.category_of_product if panel.category_of_product.max() > _MANY_CATEGORIES else np.arange(count)
+    product, is_refitted = panel.product_of_series[series], turn % -(-count // _MOST_PRODUCTS_REFITTED) == 0
     is_refitted[product] = True
     panel = panel if fit.model.plain else panel.with_empty_shelves()
     rows = panel.trusted & is_refitted[panel.product_of_series][panel.series]
