@@ -260,3 +260,18 @@ def test_orange_juice_brands_compete(real_data):
     cross = pp.fit_demand(logs, products, controls=["deal", "feat"]).summary().set_index("term").loc["cross"]
     assert 1 < cross.ci_low < 1.9 < cross.ci_high
     assert cross.evidence == "observational"
+
+
+def test_a_neighbour_without_a_row_is_still_on_sale():
+    shop = RealShop(replace(KINDS["switching, in log prices"], sales=200), 0)
+    is_monday = shop.logs.date.dt.day_of_week == 0
+    logs = shop.logs[is_monday | (np.random.default_rng(0).random(len(shop.logs)) < 0.5)]
+    gappy, whole = (pp.fit_demand(each, shop.products).response.slopes["cross"].mean() for each in (logs, shop.logs))
+    assert gappy == pytest.approx(whole, abs=0.08)
+
+
+def test_switching_that_cannot_be_measured_counts_against_cuts():
+    shop = RealShop(replace(KINDS["switching"], category_size=48, shocks=0.1), 0)
+    fit = pp.fit_demand(shop.logs, shop.products)
+    assert "only roughly" in pp.check_logs(shop.logs, shop.products).query("check_name == 'switching'").message.item()
+    assert gain_of(shop, pp.optimal_plan(fit)) > gain_of(shop, pp.simulate(fit, "fixed")) + 0.04

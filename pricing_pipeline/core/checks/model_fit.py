@@ -43,14 +43,20 @@ def _unmeasured(panel: Panel, fit: DemandFit) -> str | None:
     if np.bincount(panel.group_of_series).max() == 1:
         return "Each category has one product, so switching between products could not be measured."
     names = [CROSS.name, CROSS.for_visits().name]
+    slope = fit.terms.loc[fit.terms["term"].isin(names), "estimate"].sum()
+    reach = t_quantile(fit.model.degrees_of_freedom) * np.sqrt(fit.covariance_of(names).sum())
+    low, high = 1.1 ** (slope + np.array([-reach, reach])) - 1
+    found = f" (a 10% rise everywhere moves demand by a further {low:+z.0%} to {high:+z.0%})" if reach else ""
+    caution = " The plan cuts a price only where that pays even with more of it." * bool(fit.unseen_switching)
     if panel.products["category"].isna().all():
-        slope = fit.terms.loc[fit.terms["term"].isin(names), "estimate"].sum()
-        reach = t_quantile(fit.model.degrees_of_freedom) * np.sqrt(fit.covariance_of(names).sum())
-        low, high = 1.1 ** (slope + np.array([-reach, reach])) - 1
-        found = f" (a 10% rise everywhere moves demand by a further {low:+z.0%} to {high:+z.0%})" if reach else ""
         return (
-            f"There are no categories, so switching between products was tested only across the whole shop{found}. "
-            "Which products compete could not be measured: add category to products."
+            f"There are no categories, so switching between products was tested only across the whole shop{found}."
+            f"{caution} Which products compete could not be measured: add category to products."
+        )
+    if caution:
+        return (
+            f"Switching between products could be measured only roughly{found}.{caution} More weeks, or smaller "
+            "categories, would show more."
         )
     if not fit.model.separates_switching:
         return (

@@ -22,6 +22,7 @@ from pricing_pipeline.core.market.terms import CROSS, MEMORY, PRICE_TERMS, term_
 
 Evidence = Literal["randomised", "observational"]
 MemorySource = Literal["estimated", "settings", "reference_price", "unused"]
+_USUAL_CROSS_ERROR = 0.35
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,12 @@ class DemandFit:
     def has_cross_effects(self) -> bool:
         """Whether products clearly respond to their category's prices."""
         return any(term_named(name).is_one_of(CROSS) for name in self.terms.loc[self.terms["chance"] >= CLEAR, "term"])
+
+    @property
+    def unseen_switching(self) -> float:
+        """How much steeper than fitted the cross slope may well be, beyond what a usual experiment leaves open."""
+        variance = self.covariance_of([CROSS.name])[0, 0]
+        return float(np.sqrt(max(variance - _USUAL_CROSS_ERROR**2, 0)))
 
     def summary(self) -> pd.DataFrame:
         """The catalogue's average of each term that the shop clearly has, with its 95% interval."""

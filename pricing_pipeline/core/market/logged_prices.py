@@ -59,7 +59,7 @@ class LoggedPrices(Prices):
     def under(self, form: Form, weight: Floats | None = None) -> "LoggedPrices":
         """Sharing all that the change leaves as it is."""
         other = replace(self, form=form, weight=self.weight if weight is None else weight)
-        kept = {"multiplier", "log_price", "_pasts", *(("_shares",) if weight is None else ())}
+        kept = {"multiplier", "log_price", "_pasts", *(("_weights", "_totals") if weight is None else ())}
         kept |= {"_gaps", "gap", *(("_means",) if weight is None else ())} if form == self.form else set()
         vars(other).update({name: value for name, value in vars(self).items() if name in kept})
         return other
@@ -85,12 +85,12 @@ class LoggedPrices(Prices):
     def category_mean(self, what: Moment) -> Floats:
         if what not in self._means:
             values = self._gaps if what == "gap" else power(np.log(self._multipliers(self._span)), POWERS[what])
-            self._means[what] = group_sum(self._cell, self._shares * values)
+            self._means[what] = ratio(self._by_cell(self._weights * values), self._totals)
         return self._means[what][self._cell[self._positions]]
 
     @property
     def share(self) -> Floats:
-        return self._shares[self._positions]
+        return ratio(self._weights, self._totals[self._cell])[self._positions]
 
     def _past(self, what: Fading, daily_memory: float | None) -> Floats:
         """On every row of the panel: the value itself, or its average over the periods before."""
@@ -103,11 +103,19 @@ class LoggedPrices(Prices):
             self._pasts[what, daily_memory] = values.astype(np.float32)
         return self._pasts[what, daily_memory]
 
+    def _by_cell(self, values: Floats) -> Floats:
+        """Sums by group and period. A series that skipped a period was still on sale, at its last price."""
+        (row, cell), span = self.panel.gap_fillers, self._span
+        sums, is_near = group_sum(self._cell, values), (row >= span.start) & (row < span.stop)
+        return sums + group_sum(cell[is_near], values[row[is_near] - span.start], len(sums))[: len(sums)]
+
     @cached_property
-    def _shares(self) -> Floats:
-        """Among the series that have a row in the period."""
-        weight = self.weight[self.panel.series[self._span]]  # type: ignore[index]
-        return ratio(weight, group_sum(self._cell, weight)[self._cell])
+    def _weights(self) -> Floats:
+        return self.weight[self.panel.series[self._span]]  # type: ignore[index]
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return self._by_cell(self._weights)
 
     @cached_property
     def _gaps(self) -> Floats:

@@ -79,6 +79,21 @@ class Panel:
         return group_codes(self.period, self.group_of_series[self.series])
 
     @cached_property
+    def gap_fillers(self) -> tuple[Ints, Ints]:
+        """For each period that a series skipped, in a gap of up to a week: its row before, and the `group_period`."""
+        rows, nothing = self.by_series, np.zeros(0, np.intp)
+        skipped = (np.diff(self.period[rows]) - 1) * (np.diff(self.series[rows]) == 0)
+        skipped *= skipped * self.calendar.period_days <= 7
+        if not skipped.any():
+            return nothing, nothing
+        row, groups = rows[:-1].repeat(skipped), len(self.group_of_series)
+        period = self.period[row] + np.arange(len(row)) - (np.cumsum(skipped) - skipped).repeat(skipped) + 1
+        first = group_first(self.group_period)
+        keys = pd.Index(self.period[first] * groups + self.group_of_series[self.series[first]])
+        cell = keys.get_indexer(period * groups + self.group_of_series[self.series[row]])
+        return row[cell >= 0], cell[cell >= 0]
+
+    @cached_property
     def by_series(self) -> Ints:
         """The rows, in order of series and then period."""
         return np.argsort(self.series.astype(np.min_scalar_type(self.n_series)), kind="stable")

@@ -10,6 +10,7 @@ from pricing_pipeline.core.demand.result import DemandFit, Evidence
 from pricing_pipeline.core.evaluation.simulator import calendar_table
 from pricing_pipeline.core.evaluation.uncertainty import Uncertainty, earned_by_draw
 from pricing_pipeline.core.market.ladder import shelf_price
+from pricing_pipeline.core.market.prices import discount
 from pricing_pipeline.core.market.shop import Measure, Shop
 from pricing_pipeline.core.policies.model_based import best_fixed
 from pricing_pipeline.core.policies.optimal import Optimum
@@ -46,23 +47,26 @@ def choose_plan(fit: DemandFit, scope: Scope) -> Plan:
         for each in (Uncertainty(fit).draw(sample), sample)
     )
     leads = lead + by_draw - at_fit
-    if len(fit.misfits):
-        policy = Schedule("plan", best_fixed(_doubted(fit, shop), scope.menu, scope.periods).multipliers)
-        return Plan(fixed, optimum, policy, False, lead, leads, float(earned[0].sum()))
     is_high_low = bool(np.mean(leads > 0) >= _SURE_ENOUGH and lead > _WORTH_CHANGING * abs(earned[0].sum()))
     varies = is_high_low & (varying - constant > _WORTH_CHANGING * np.abs(earned[0]))
     policy = Schedule("plan", np.where(varies, paths[1], paths[0]))
+    if len(fit.misfits) or (fit.unseen_switching and policy.multipliers.min() < 1):
+        cautious = best_fixed(_doubted(fit, scope), scope.menu, scope.periods)
+        policy, is_high_low = Schedule("plan", cautious.multipliers), False
     return Plan(fixed, optimum, policy, is_high_low, lead, leads, float(earned[0].sum()))
 
 
-def _doubted(fit: DemandFit, shop: Shop) -> Shop:
-    """The shop in which every price but list sells as little as a failed test suggests, by a standard error more.
+def _doubted(fit: DemandFit, scope: Scope) -> Shop:
+    """The shop in which every price but list sells as little as the doubts about the model suggest.
 
-    A price that pays there pays whether the model or the test is right.
+    A price that pays there pays whether the model or the doubt is right. A failed test counts with a standard error
+    more. Switching that could not be measured counts against cuts, which would then only move sales about.
     """
-    misfits = fit.misfits
-    worst = (misfits["std_error"] - misfits["effect"]).clip(lower=0).groupby(misfits["multiplier"]).sum()
-    return replace(shop, penalty=(worst.index.to_numpy(float), worst.to_numpy(float)))
+    rungs = np.union1d(scope.ladder, 1.0)
+    penalty = fit.unseen_switching * discount(np.log(rungs))
+    for _, test in fit.misfits.groupby("test"):
+        penalty += np.interp(rungs, test["multiplier"], (test["std_error"] - test["effect"]).clip(lower=0))
+    return replace(scope.shop, penalty=(rungs, penalty))
 
 
 def plan_table(scope: Scope, plan: Plan, evidence: Evidence) -> pd.DataFrame:
