@@ -45,7 +45,6 @@ def measure(seed, kind):
         truth = shop.held_value(multiplier)
         figures = {
             "error": 100 * abs(held.estimate / truth - 1),
-            "off": 100 * abs((held.ci_high + held.ci_low) / 2 / truth - 1),
             "bias": 100 * (held.estimate / truth - 1),
             "ips_error": 100 * abs(ips / truth - 1),
             "covered": held.ci_low <= truth <= held.ci_high,

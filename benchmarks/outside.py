@@ -31,7 +31,7 @@ def beside_statsmodels(shop):
     slopes, cross = fit.by_product().long_run, fit.summary().set_index("term").loc["cross"]
     return {
         "slope_correlation": np.corrcoef(slopes, their_slopes)[0, 1],
-        "largest_gap_in_a_slope": np.abs(slopes - slopes.mean() - their_slopes + their_slopes.mean()).max(),
+        "gap_in_slopes": np.std(slopes - their_slopes),
         "slope_error": np.std(slopes - shop.slope),
         "their_slope_error": np.std(their_slopes - shop.slope),
         "cross": cross.estimate,

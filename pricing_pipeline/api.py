@@ -26,8 +26,9 @@ from pricing_pipeline.core.experiments.assignment import assign_prices
 from pricing_pipeline.core.experiments.learning import panel_for_drawing
 from pricing_pipeline.core.experiments.options import DrawOptions
 from pricing_pipeline.core.market.equation import Anchor
+from pricing_pipeline.core.market.frames import build_panel
 from pricing_pipeline.core.market.ladder import STANDARD_LADDER
-from pricing_pipeline.core.market.panel import Panel, build_panel
+from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.shop import Measure
 from pricing_pipeline.core.policies.adapters import Custom
 from pricing_pipeline.core.policies.preset import (

@@ -33,6 +33,7 @@ def test_a_run_plans_as_python_does_and_says_what_it_counted(tmp_path):
     assert "random half" not in output + (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_first_screen_says_what_failed_and_what_was_not_measured(tmp_path):
     shop = short("a rival's price", has_categories=False)
     assert "There are no categories" in run_ok(write_shop(tmp_path, shop))
@@ -44,6 +45,7 @@ def test_the_first_screen_says_what_failed_and_what_was_not_measured(tmp_path):
     assert scalar(tmp_path, "SELECT max(multiplier) FROM price_plan") <= 1.05
 
 
+@pytest.mark.slow
 def test_segments_that_cut_a_category_say_so(tmp_path):
     shop = short("switching")
     shop.products["buyer"] = np.where(shop.products.index < 9, "first", "second")
@@ -74,7 +76,7 @@ def test_a_control_may_be_called_stock(tmp_path, name):
     np.testing.assert_allclose(fit.summary().estimate, renamed.summary().estimate)
 
 
-@pytest.mark.parametrize("keeps_the_store", [True, False])
+@pytest.mark.parametrize("keeps_the_store", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_format_version_1_opens_whole(tmp_path, keeps_the_store):
     shop, store = small_shop(), tmp_path / ".pricing" / "store.duckdb"
     is_old = shop.logs.date < "2025-02-10"

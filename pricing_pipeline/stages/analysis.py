@@ -15,7 +15,8 @@ from pricing_pipeline.core.contracts.gate import HELD_OUT_ROWS
 from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import NotIdentifiedError
-from pricing_pipeline.core.market.panel import Panel, build_panel
+from pricing_pipeline.core.market.frames import build_panel
+from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.policies.protocol import Policy
 from pricing_pipeline.core.studies.lineup import Lineup
 from pricing_pipeline.core.studies.scope import scope_of

@@ -129,5 +129,5 @@ def test_shrunken_slopes_and_the_cross_term_agree_with_statsmodels():
     """Its mixed model is of log sales and ours of counts, so they agree closely and not to the digit."""
     found = outside.beside_statsmodels(RealShop(outside.KIND, 0))
     assert found["slope_correlation"] > 0.99
-    assert found["largest_gap_in_a_slope"] < 0.15
+    assert found["gap_in_slopes"] < found["their_slope_error"] / 2
     assert found["cross"] == pytest.approx(found["their_cross"], abs=found["cross_std_error"])

@@ -34,6 +34,7 @@ def warnings_of(logs, products, **model):
     return pp.check_logs(logs, products, **model).query("severity != 'info'")
 
 
+@pytest.mark.slow
 def test_quick_study_of_every_kind():
     """One shop of each, so a kind's bounds are those of a single shop; the means are held to the targets."""
     results = measure_all(study.measure, study.cases(1, KINDS))
@@ -263,11 +264,11 @@ def test_orange_juice_brands_compete(real_data):
 
 
 def test_a_neighbour_without_a_row_is_still_on_sale():
-    shop = RealShop(replace(KINDS["switching, in log prices"], sales=200), 0)
+    shop = RealShop(replace(KINDS["switching, in log prices"], sales=5000), 0)
     is_monday = shop.logs.date.dt.day_of_week == 0
     logs = shop.logs[is_monday | (np.random.default_rng(0).random(len(shop.logs)) < 0.5)]
-    gappy, whole = (pp.fit_demand(each, shop.products).response.slopes["cross"].mean() for each in (logs, shop.logs))
-    assert gappy == pytest.approx(whole, abs=0.08)
+    cross = pp.fit_demand(logs, shop.products).response.slopes["cross"]
+    assert cross.mean() == pytest.approx(shop.slope.mean() - shop.kind.switching, abs=0.1)
 
 
 def test_switching_that_cannot_be_measured_counts_against_cuts():

@@ -17,7 +17,7 @@ from pricing_pipeline.core.demand.outcome import CERTAIN, Outcome
 from pricing_pipeline.core.demand.outlook import Outlook, outlook_of
 from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.demand.sample import Sample, build_sample, other_terms
-from pricing_pipeline.core.demand.stock import SUPPLY_COLUMNS, Stock
+from pricing_pipeline.core.demand.stock import Stock
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.calendar import WEEKDAYS
 from pricing_pipeline.core.market.equation import next_reference, rate
@@ -165,7 +165,7 @@ class Baseline:
         rows = np.flatnonzero((panel.period >= start_of_last(panel, RECENT_DAYS)) & panel.trusted)
         if not panel.sold_out[rows].any():
             return ones
-        supply = Supply(*(supplies[name] for name in SUPPLY_COLUMNS), ones, self.shock)  # type: ignore[call-arg,arg-type]
+        supply = Supply.of(supplies | {"availability": ones}, self.shock)
         series, demand, week = (
             panel.series[rows],
             self._demand[rows],
@@ -175,10 +175,9 @@ class Baseline:
             demand, ratio(demand, pd.Series(demand).groupby([series, week]).transform("mean").to_numpy())
         )
         seems_empty = (panel.sold_out & np.isnan(panel.stock) & (panel.units == 0))[rows]
-        real = demand * stock.as_logged(rows, supplies, self.shock).share_met(demand) * ~seems_empty
+        real = demand * stock.as_logged(rows, supply).share_met(demand) * ~seems_empty
         found = ratio(*(group_sum(series, each, len(ones)) for each in (real, usual)))
-        adds_up = np.isnan(supply.cycle) & ~np.isnan(supply.per_period)
-        has_gaps = group_any(series, panel.sold_out[rows], len(ones)) & ~adds_up & (found < 1 - _NEGLIGIBLE_GAP)
+        has_gaps = group_any(series, panel.sold_out[rows], len(ones)) & ~supply.adds_up & (found < 1 - _NEGLIGIBLE_GAP)
         return np.where(has_gaps, found, 1.0)
 
     @cached_property

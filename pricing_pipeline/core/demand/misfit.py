@@ -97,7 +97,7 @@ class _Draws:
 
         def earlier(draws: Floats, weeks: Sequence[int]) -> Floats:
             padded = np.pad(draws, [(max(weeks), 0), (0, 0)])
-            return sum(padded[max(weeks) - each :][: len(draws)] for each in weeks) / len(weeks)  # type: ignore[return-value]
+            return np.mean([padded[max(weeks) - each :][: len(draws)] for each in weeks], axis=0)
 
         neighbours, product = mean_of_others(panel.group_of_series), self._product
         tests = [

@@ -10,7 +10,6 @@ import pandas as pd
 from pricing_pipeline.core.arrays import Floats, t_quantile
 from pricing_pipeline.core.demand.equation_fit import CLEAR
 from pricing_pipeline.core.demand.response import Response
-from pricing_pipeline.core.demand.stock import SUPPLY_COLUMNS
 from pricing_pipeline.core.market.calendar import WEEKDAYS, Calendar
 from pricing_pipeline.core.market.equation import Anchor, Family
 from pricing_pipeline.core.market.groups import Groups, group_of, shares_within
@@ -159,7 +158,7 @@ class DemandFit:
         share = shares_within(group_of(everything), (everything["share"] * everything["on_sale"]).to_numpy())
         curves = np.ones((self.outlook["week"].max() + 1, self.outlook["season"].max() + 1))
         curves[self.outlook["week"], self.outlook["season"]] = self.outlook["factor"]
-        supply = Supply(*(series[name].to_numpy() for name in (*SUPPLY_COLUMNS, "availability")), shock=model.shock)  # type: ignore[misc]
+        supply = Supply.of(series, model.shock)
         is_limited = series["supply"].notna().any() or (series["availability"] != 1).any()
         return Shop(
             calendar=calendar,

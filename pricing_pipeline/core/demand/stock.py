@@ -4,7 +4,6 @@ Stock that rose by more than sales explain was delivered. A cycle runs from one 
 much to sell as it sold and had left. Deliveries either fill the shelf to a level, or are of one size and add to it.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,9 +20,8 @@ from pricing_pipeline.core.arrays import (
     ratio,
 )
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.supply import share_met
+from pricing_pipeline.core.market.supply import SUPPLY_COLUMNS, Supply, share_met
 
-SUPPLY_COLUMNS = ("supply", "supply_cycle", "supply_variance", "stock_in_hand")
 _SMALLEST_DELIVERY = 0.25  # of the series' usual one; less is a return or a recount
 _LATEST_DELIVERIES = 12
 _STEADY = 0.1  # the relative spread of sizes or of intervals that still counts as a routine
@@ -82,14 +80,13 @@ class Stock:
         )
         return {name: each.to_numpy(float) for name, each in zip(SUPPLY_COLUMNS, columns, strict=True)}
 
-    def as_logged(self, rows: Ints, supplies: Mapping[str, Floats], shock: float) -> "LoggedSupply":
+    def as_logged(self, rows: Ints, usual: Supply) -> "LoggedSupply":
         """On those of the rows whose stock is known, and whose series has a limit or has sold out.
 
         Where deliveries add up, other prices would have left other stock, so all the series' rows are one cycle.
         """
-        panel, has_limit = self.panel, ~np.isnan(supplies["supply"])
-        adds_up = has_limit & np.isnan(supplies["supply_cycle"])
-        is_limited = has_limit | group_any(panel.series, panel.stock == 0)
+        panel, adds_up = self.panel, usual.adds_up
+        is_limited = ~np.isnan(usual.per_period) | group_any(panel.series, panel.stock == 0)
         limited = np.flatnonzero(is_limited[panel.series[rows]] & ~np.isnan(panel.stock[rows]))
         rows, of_row = rows[limited], np.zeros(len(panel.series) * bool(len(limited)), np.intp)
         if len(rows):
@@ -97,7 +94,7 @@ class Stock:
         cycle = group_codes(panel.series[rows], np.where(adds_up[panel.series[rows]], 0, of_row[rows]))
         last = rows[::-1][group_first(cycle[::-1])]
         supply = group_sum(cycle, panel.units[rows]) + panel.stock[last]
-        return LoggedSupply(limited, cycle, supply, shock * ~adds_up[panel.series[last]])
+        return LoggedSupply(limited, cycle, supply, usual.shock * ~adds_up[panel.series[last]])
 
     @cached_property
     def _rows(self) -> Ints:

@@ -20,7 +20,7 @@ import numpy as np
 from pricing_pipeline.core.arrays import Floats, Ints, group_sum, ratio, t_quantile
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.demand.rows import FittedRows
-from pricing_pipeline.core.demand.stock import SUPPLY_COLUMNS, LoggedSupply, Stock
+from pricing_pipeline.core.demand.stock import LoggedSupply, Stock
 from pricing_pipeline.core.evaluation.counterfactual import Choices
 from pricing_pipeline.core.evaluation.importance import Estimate, Weights
 from pricing_pipeline.core.evaluation.rewards import Reward, unit_worth
@@ -28,6 +28,7 @@ from pricing_pipeline.core.evaluation.uncertainty import Uncertainty
 from pricing_pipeline.core.market.logged_prices import LoggedPrices
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.prices import Prices
+from pricing_pipeline.core.market.supply import Supply
 from pricing_pipeline.core.market.terms import MEMORY, term_named
 
 CLEAR_OF_NOISE = 1.6  # times a 95% reach: about three standard errors, as many policies are tested
@@ -133,8 +134,7 @@ class ModelOnRows:
 
     @cached_property
     def _supply(self) -> LoggedSupply:
-        supplies = {name: self.fit.series[name].to_numpy() for name in SUPPLY_COLUMNS}
-        return Stock(self.panel).as_logged(self.rows, supplies, self.fit.model.shock)
+        return Stock(self.panel).as_logged(self.rows, Supply.of(self.fit.series, self.fit.model.shock))
 
     @cached_property
     def _luck(self) -> Floats:

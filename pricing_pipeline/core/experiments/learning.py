@@ -16,7 +16,8 @@ from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.experiments.options import DrawOptions
-from pricing_pipeline.core.market.panel import Panel, build_panel
+from pricing_pipeline.core.market.frames import build_panel
+from pricing_pipeline.core.market.panel import Panel
 
 _FADED_AWAY = 0.01
 

@@ -1,6 +1,6 @@
 """Logs and products as arrays: the form in which every model reads them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,8 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_any, group_codes, group_first, text_codes
-from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_first
 from pricing_pipeline.core.market.calendar import Calendar
 from pricing_pipeline.core.market.equation import Anchor, next_reference
 from pricing_pipeline.core.market.groups import group_of
@@ -82,11 +81,12 @@ class Panel:
     def gap_fillers(self) -> tuple[Ints, Ints]:
         """For each period that a series skipped, in a gap of up to a week: its row before, and the `group_period`."""
         rows, nothing = self.by_series, np.zeros(0, np.intp)
-        skipped = (np.diff(self.period[rows]) - 1) * (np.diff(self.series[rows]) == 0)
+        is_last = np.diff(self.series[rows], append=-1) != 0
+        skipped = np.where(is_last, self.n_periods, np.roll(self.period[rows], -1)) - self.period[rows] - 1
         skipped *= skipped * self.calendar.period_days <= 7
         if not skipped.any():
             return nothing, nothing
-        row, groups = rows[:-1].repeat(skipped), len(self.group_of_series)
+        row, groups = rows.repeat(skipped), len(self.group_of_series)
         period = self.period[row] + np.arange(len(row)) - (np.cumsum(skipped) - skipped).repeat(skipped) + 1
         first = group_first(self.group_period)
         keys = pd.Index(self.period[first] * groups + self.group_of_series[self.series[first]])
@@ -200,95 +200,3 @@ class Panel:
                 steps.append((rows[seen], before[seen], period - self.period[before[seen]]))
             latest[self.series[span]], last_period, last_span = rows, period, span
         return steps
-
-
-def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[str] = ()) -> Panel:
-    """From frames that already meet their contracts."""
-    if logs.empty:
-        raise InputError("The logs have no rows. Supply at least one, with date, product_id, price and units.")
-    day, dates = pd.factorize(logs["date"].to_numpy())
-    calendar = Calendar.of(dates)
-    series, catalogue = _number_series(logs)
-    period = calendar.period_of(dates)[day]
-    key = period * len(catalogue) + series
-    order = slice(None) if (key[1:] > key[:-1]).all() else np.argsort(key, kind="stable")
-    series, period = series[order], period[order]
-    position = pd.Index(products["product_id"]).get_indexer(catalogue["product_id"])
-    listed = {name: values.array.take(position, allow_fill=True) for name, values in products.items()}
-
-    def column(name: str) -> Floats:
-        values = logs[name].to_numpy(float)
-        return np.broadcast_to(np.nan, len(values)) if np.isnan(values).all() else values[order]
-
-    def filled(name: str) -> Floats:
-        return _fill(column(name), series, listed.pop(name).to_numpy(float))
-
-    price, probability = column("price"), column("assignment_prob")
-    list_price, unit_cost = filled("list_price"), filled("unit_cost")
-    listed["tax_rate"] = np.nan_to_num(listed["tax_rate"].to_numpy(float))
-    has_stock = "stock" in logs and "stock" not in controls
-    unlisted = np.isnan(list_price)
-    catalogue = pd.DataFrame(listed | dict(catalogue) | {"list_price_inferred": group_any(series, unlisted)})
-    if unlisted.any():
-        usual = _usual_prices(series[unlisted], price[unlisted], probability[unlisted] < 1, len(catalogue))
-        list_price = np.where(unlisted, usual[series], list_price)
-    return Panel(
-        calendar=calendar,
-        catalogue=catalogue,
-        series=series,
-        period=period,
-        price=price,
-        list_price=list_price,
-        unit_cost=unit_cost,
-        units=column("units"),
-        sessions=column("sessions"),
-        stock=_believable(column("stock"), series) if has_stock else np.broadcast_to(np.nan, len(series)),
-        proxy=column("proxy_units"),
-        probability=probability,
-        assignment=text_codes(logs["assignment_id"], order)[0],
-        recorded=Recorded.of(logs["assignment_probs"], order),
-        supplied_reference=column("reference_price"),
-        controls={name: column(name) for name in controls},
-        trusted=np.ones(len(series), bool),
-    )
-
-
-def _believable(stock: Floats, series: Ints) -> Floats:
-    """A count below zero, or one that is never above it, is a stock that nobody tracks."""
-    if np.isnan(stock).all():
-        return stock
-    return np.where((stock >= 0) & group_any(series, stock > 0)[series], stock, np.nan)
-
-
-def _number_series(logs: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:
-    product, products = pd.factorize(logs["product_id"], sort=True)
-    store, stores = pd.factorize(logs["store_id"], sort=True, use_na_sentinel=False)
-    pair = product * len(stores) + store
-    series = group_codes(pair)
-    pairs = pair[group_first(series)]
-    ids = {"product_id": products[pairs // len(stores)], "store_id": stores[pairs % len(stores)]}
-    return series, pd.DataFrame(ids)
-
-
-def _fill(logged: Floats, series: Ints, from_products: Floats) -> Floats:
-    """A blank takes the series' last logged value, else the product's, else the next logged one."""
-    blank = np.isnan(logged)
-    if blank.all():
-        return from_products[series]
-    if not blank.any():
-        return logged
-    by_series = pd.Series(logged).groupby(series)
-    return by_series.ffill().fillna(pd.Series(from_products[series])).fillna(by_series.bfill()).to_numpy()
-
-
-def _usual_prices(series: Ints, price: Floats, randomised: Bools, count: int) -> Floats:
-    """Each series' most common non-randomised price, the higher of a tie; else its median."""
-    rank, prices = pd.factorize(price, sort=True)
-    pairs, rows = np.unique((series * len(prices) + rank)[~randomised], return_counts=True)
-    best = np.full(count, -1)
-    np.maximum.at(best, pairs // len(prices), rows * len(prices) + pairs % len(prices))
-    usual = prices[best % len(prices)]
-    if (only_drawn := (best < 0)[series]).any():
-        medians = pd.Series(price[only_drawn]).groupby(series[only_drawn]).median()
-        usual[medians.index] = medians
-    return usual

@@ -4,6 +4,7 @@ Between two deliveries, sales are the lesser of demand D and supply S. With the 
 m and standard deviation s, the sales lost are s phi(m / s) + m Phi(m / s).
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,6 +13,7 @@ from scipy.special import ndtr
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints
 
+SUPPLY_COLUMNS = ("supply", "supply_cycle", "supply_variance", "stock_in_hand")
 _USUAL_HORIZON_DAYS = 180
 
 
@@ -35,6 +37,16 @@ class Supply:
     availability: Floats  # the share of sales not lost to other gaps in supply
     shock: float = 0.0
     horizon: int = _USUAL_HORIZON_DAYS  # periods for which the stock in hand must last
+
+    @classmethod
+    def of(cls, table: Mapping[str, Floats], shock: float) -> Self:
+        """From the columns of demand_series."""
+        per_period, cycle, variance, in_hand = (np.asarray(table[name]) for name in SUPPLY_COLUMNS)
+        return cls(per_period, cycle, variance, in_hand, np.asarray(table["availability"]), shock)
+
+    @property
+    def adds_up(self) -> Bools:
+        return np.isnan(self.cycle) & ~np.isnan(self.per_period)
 
     def sold(self, demand: Floats, busyness: Floats | float) -> Floats:
         """`busyness` is the period's demand over that of an average one in its week."""
