@@ -56,6 +56,6 @@ def measure(seed, kind):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, 40, kinds={"nargs": "*", "help": "by name"}, seed={"type": int, "default": 0})
+    options = arguments(__doc__, 20, kinds={"nargs": "*", "help": "by name"}, seed={"type": int, "default": 0})
     results = measure_all(measure, cases(options.shops, options.kinds, options.seed), options.workers)
     print(results.groupby("kind", sort=False).mean().round(2).to_string())

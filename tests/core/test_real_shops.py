@@ -263,6 +263,13 @@ def test_orange_juice_brands_compete(real_data):
     assert cross.evidence == "observational"
 
 
+def test_a_cross_slope_that_differs_by_category_is_not_taken_as_shrunk():
+    fit = fitted("some categories compete")[1]
+    by_category = fit.by_product().cross.groupby(fit.products.category).mean()
+    assert by_category.iloc[:4].min() > 1.5 > 0.7 > by_category.iloc[4:].abs().max()
+    assert fit.model.cross_variance_saved == 0
+
+
 def test_a_neighbour_without_a_row_is_still_on_sale():
     shop = RealShop(replace(KINDS["switching, in log prices"], sales=5000), 0)
     is_monday = shop.logs.date.dt.day_of_week == 0

@@ -192,7 +192,7 @@ class EquationFit:
         sums = self.working.sums(parts.items(), self.working.split(response_of(self.glm)))
         mixed = self.model(sums, terms, {name: prior for name, (_, prior) in extra.items()})
         del parts, sums
-        mixed = replace(mixed.with_best_spreads(self._candidates(terms)), is_averaged=True, pinned=[MEMORY])
+        mixed = replace(mixed.with_best_spreads(self._candidates(terms)), is_averaged=True)
         fit = replace(self, mixed=mixed, spreads=mixed.spreads, traits=named)
         fit = replace(fit, terms=[term for term in terms if fit.chances.get(term.name)])
 

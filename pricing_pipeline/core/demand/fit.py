@@ -13,8 +13,8 @@ from pricing_pipeline.core.demand.equation_fit import CLEAR
 from pricing_pipeline.core.demand.evidence import evidence_sample
 from pricing_pipeline.core.demand.misfit import COLUMNS, Residuals, find_misfits
 from pricing_pipeline.core.demand.options import ModelOptions
-from pricing_pipeline.core.demand.response import Learned, estimates_memory, is_pooled, learn_response, rungs_of
 from pricing_pipeline.core.demand.result import DemandFit, Evidence, MemorySource, Model
+from pricing_pipeline.core.demand.rounds import Learned, estimates_memory, is_pooled, learn_response, rungs_of
 from pricing_pipeline.core.demand.rows import FittedRows
 from pricing_pipeline.core.demand.sample import Sample, visits_of
 from pricing_pipeline.core.market.gaps import lacks_zeros
@@ -57,7 +57,8 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
         estimates["weekend"], std_errors["weekend"] = levels.weekend, levels.weekend_std_error
     multipliers = sample.prices(form).multiplier
     mixed = learned.equations[0].mixed if learned.equations else None
-    shrinkage = mixed.if_certain(CROSS.name) if mixed and CROSS.name in response.slopes else (0.0, 0.0)
+    is_shared = CROSS.name in response.slopes and CROSS.name not in learned.equations[0].varying
+    shrinkage = mixed.if_certain(CROSS.name) if mixed and is_shared else (0.0, 0.0)
     model = Model(
         family=sales.family,
         anchor=form.anchor,

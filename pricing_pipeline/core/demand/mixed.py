@@ -51,7 +51,6 @@ class Mixed:
     priors: Mapping[str, Prior] = field(default_factory=dict)  # flat unless named
     excess: float = 1.0  # noise beyond the working model's
     is_averaged: bool = False  # over the optional terms; otherwise all are in
-    pinned: Sequence[str] = ()  # terms that stay at zero, and only lend the others their uncertainty
 
     def with_best_spreads(self, candidates: Mapping[Spread, float] | None = None) -> "Mixed":
         """By restricted likelihood, with Fellner and Schall's step.
@@ -84,11 +83,7 @@ class Mixed:
         (gradient, hessian), size = self._shop.lifted, len(self.sums.names)
         priors = [by_name.get(name, Prior()) for name in self.sums.names]
         solve = averaged if self.is_averaged else with_every_term
-        centre = solve(gradient[0, :size] / self.excess, hessian[0, :size, :size] / self.excess, priors)
-        for at in (self.sums.names.index(name) for name in self.pinned if name in self.sums.names):
-            shift = centre.covariance[at] * centre.mean[at] / centre.covariance[at, at]
-            centre = replace(centre, mean=centre.mean - shift)
-        return centre
+        return solve(gradient[0, :size] / self.excess, hessian[0, :size, :size] / self.excess, priors)
 
     @cached_property
     def by_product(self) -> Floats:

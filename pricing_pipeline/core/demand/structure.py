@@ -28,6 +28,7 @@ from pricing_pipeline.core.market.terms import ANCHOR_TERMS, LONG_RUN, SHORT_RUN
 
 _MEMORY_GRID = (0.1, 0.55, 0.8, 0.91, 0.96, 0.985)
 _SPREAD_OF_MEMORY = 1.2  # in log(1 - memory)
+_LONGEST_STEP = 0.6  # likewise
 _CLEAR_LEAD = 6.0  # of BIC: odds of 20 to 1
 
 
@@ -124,6 +125,17 @@ def _against_memory(memory: float, usual: float) -> float:
     """
     shorter = np.log1p(-memory) - np.log1p(-usual)
     return float(-shorter if shorter < 0 else (shorter / _SPREAD_OF_MEMORY) ** 2 / 2)
+
+
+def step_in_memory(panel: Panel, form: Form) -> Prior:
+    """The prior of a step from this memory, which the full model takes once the search has come near."""
+    rate = 1 - form.memory
+    return Prior(_SPREAD_OF_MEMORY * rate, mean=rate * np.log(rate / (1 - usual_form(panel).memory)))
+
+
+def stepped(form: Form, step: float) -> Form:
+    rate = (1 - form.memory) * np.exp(np.clip(-step / (1 - form.memory), -_LONGEST_STEP, _LONGEST_STEP))
+    return replace(form, memory=float(np.clip(1 - rate, _MEMORY_GRID[0], _MEMORY_GRID[-1])))
 
 
 def _comparison(forms: list[Form], long_run: Floats, deviance: Floats, bic: Floats, chosen: Form) -> pd.DataFrame:

@@ -20,8 +20,8 @@ from pricing_pipeline.core.demand.covariance import FEWEST_CLUSTERS
 from pricing_pipeline.core.demand.evidence import sample_of
 from pricing_pipeline.core.demand.glm import ROUGH, fit_glm
 from pricing_pipeline.core.demand.options import ModelOptions
-from pricing_pipeline.core.demand.response import learn_response
 from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.demand.rounds import learn_response
 from pricing_pipeline.core.demand.sample import Sample, build_sample
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.panel import Panel

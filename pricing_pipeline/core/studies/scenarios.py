@@ -10,8 +10,9 @@ from pricing_pipeline.core.arrays import Floats, group_sum, ratio, t_quantile
 from pricing_pipeline.core.demand.baseline import RECENT_DAYS, references_today, start_of_last
 from pricing_pipeline.core.demand.evidence import evidence_sample
 from pricing_pipeline.core.demand.options import ModelOptions
-from pricing_pipeline.core.demand.response import Response, learn_response
+from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.demand.rounds import learn_response
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.equation import ANCHORS
 from pricing_pipeline.core.market.panel import Panel
