@@ -130,6 +130,7 @@ def test_users_text_stays_text(tmp_path):
     assert "\x1b" not in output
 
 
+@pytest.mark.slow
 def test_orange_juice(tmp_path, real_data):
     write_project(tmp_path, {"orange_juice.csv": (real_data / "orange_juice.csv").read_bytes()})
     (tmp_path / "pricing.toml").unlink()

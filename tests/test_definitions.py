@@ -60,6 +60,7 @@ def test_one_partition_loads_one_date_and_an_empty_one_succeeds(tmp_path):
     assert list(query(tmp_path, "SELECT DISTINCT date FROM logs").date) == [pd.Timestamp("2025-01-08")]
 
 
+@pytest.mark.slow
 def test_the_sensor_reloads_just_the_dates_that_changed(tmp_path):
     shop = small_shop()
     defs = definitions(write_shop(tmp_path, shop))

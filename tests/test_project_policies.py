@@ -38,6 +38,7 @@ python = "mine.py:dear_at_weekends"
 """
 
 
+@pytest.mark.slow
 def test_candidates_rules_and_every_policy(tmp_path):
     shop = small_shop()
     files = {
@@ -81,6 +82,7 @@ def test_candidates_rules_and_every_policy(tmp_path):
     assert not (tmp_path / "price_plan.csv").exists()
 
 
+@pytest.mark.slow
 def test_rows_in_error_are_held_out_until_accepted(tmp_path):
     shop = small_shop()
     broken = shop.logs.date == "2025-02-05"

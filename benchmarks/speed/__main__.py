@@ -15,6 +15,7 @@ from benchmarks.speed.measure import ROOT
 PARTS = {
     "peers": comparisons.peers,
     "runs": catalogues.runs,
+    "categories": catalogues.categories,
     "interfaces": interfaces.interfaces,
     "steps": interfaces.steps,
     "loading": catalogues.loading,

@@ -2,9 +2,11 @@
 
 import shutil
 import statistics
+from dataclasses import replace
 
 import duckdb
 
+from benchmarks.real_shops import KINDS
 from benchmarks.speed import inputs
 from pricing_pipeline.project import Project
 
@@ -27,6 +29,20 @@ def runs(bench):
         fitted = _count(folder / "warehouse.duckdb", "runs")
         yield row("again, with nothing new", bench.pricing("run", folder), "no refit")
         assert _count(folder / "warehouse.duckdb", "runs") == fitted
+        shutil.rmtree(folder)
+
+
+def categories(bench):
+    yield "products in a category", "drawn weeks", "time and peak"
+    for name, size, weeks in (
+        ("switching after the visit", 200, 16),
+        ("switching after the visit", 6, 16),
+        ("a mixture", 200, 52),
+    ):
+        sizes = {"products": -(-10_000 // size) * size, "category_size": size}
+        kind = replace(KINDS[name], **sizes, list_weeks=52 - weeks, drawn_weeks=weeks)
+        folder = inputs.real_project(bench.scratch / "categories", bench.seed, kind)
+        yield size, weeks, bench.pricing("run", folder)
         shutil.rmtree(folder)
 
 

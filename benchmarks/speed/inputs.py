@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import textbook
+from benchmarks.real_shops import RealShop
 from pricing_pipeline.demo.shop import Recipe, generate_shop
 
 YEAR = {"history_days": 280, "experiment_days": 84}
@@ -39,6 +40,14 @@ def project(folder, seed, departments=1, settings="", **recipe):
         for name, table in tables.items():
             ids = table.filter(like="_id").radd(f"{number}-" if departments > 1 else "")
             table.assign(**ids).to_csv(folder / "raw" / f"{name}.csv", mode="a", header=not number, index=False)
+    return folder
+
+
+def real_project(folder, seed, kind):
+    (folder / "raw").mkdir(parents=True)
+    shop = RealShop(kind, seed)
+    shop.logs.to_csv(folder / "raw" / "logs.csv", index=False)
+    shop.products.to_csv(folder / "raw" / "products.csv", index=False)
     return folder
 
 

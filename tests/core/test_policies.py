@@ -204,6 +204,7 @@ def test_policies_that_learn_are_sampled_on_common_random_numbers(fit):
     assert first.multiplier.nunique() > 4
 
 
+@pytest.mark.slow
 def test_intervals_from_draws_cover_the_true_gain():
     covered = []
     for seed in range(12):
