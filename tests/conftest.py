@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from pricing_pipeline.demo.shop import generate_shop
@@ -16,6 +17,12 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def orange_juice(real_data):
+    names = {"week_start": "date", "store": "store_id", "brand": "product_id", "cartons": "units"}
+    return pd.read_csv(real_data / "orange_juice.csv").rename(columns=names | {"shelf_price": "price"})
 
 
 @pytest.fixture(scope="session")

@@ -86,16 +86,8 @@ def test_errors_are_at_least_those_clustered_by_week_in_statsmodels(ragged):
         (["deal", "feat"], True, -3.2712, 0.1758),
     ],
 )
-def test_orange_juice_matches_pyfixest(real_data, controls, time_effects, slope, error_by_week):
-    names = {
-        "week_start": "date",
-        "store": "store_id",
-        "brand": "product_id",
-        "cartons": "units",
-        "shelf_price": "price",
-    }
-    logs = pd.read_csv(real_data / "orange_juice.csv").rename(columns=names)
-    fit = pp.fit_demand(logs, None, controls=controls, anchor="none", pooled=True, time_effects=time_effects)
+def test_orange_juice_matches_pyfixest(orange_juice, controls, time_effects, slope, error_by_week):
+    fit = pp.fit_demand(orange_juice, None, controls=controls, anchor="none", pooled=True, time_effects=time_effects)
     assert fit.long_run.estimate == pytest.approx(slope, abs=1e-4)
     assert fit.long_run.std_error == pytest.approx(error_by_week, rel=0.03)  # we also cluster by series
     assert fit.long_run.evidence == "observational"

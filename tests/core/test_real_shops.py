@@ -78,6 +78,17 @@ def test_a_season_raises_no_warning(kind):
     assert warnings_of(shop.logs, shop.products).message.tolist() == []
 
 
+def test_the_check_of_probabilities_does_not_depend_on_sales():
+    shop = RealShop(Kind(), 0)
+    miscounted = shop.logs.assign(assignment_prob=shop.logs.assignment_prob / 2)
+    season = np.exp(2 * np.sin(shop.logs.index / 700))
+    flat, seasonal = (
+        warnings_of(logs, shop.products).query("check_name == 'propensity_calibration'").message.tolist()
+        for logs in (miscounted, miscounted.assign(units=np.round(miscounted.units * season)))
+    )
+    assert flat == seasonal != []
+
+
 def test_draws_by_category_are_counted_as_such():
     shop = RealShop(Kind(), 0)
     first = shop.logs.groupby(["date", shop.logs.product_id.map(shop.products.set_index("product_id").category)])
@@ -114,6 +125,29 @@ def test_the_plan_sells_no_more_than_is_supplied():
         sold = pp.simulate(fit, pp.Constant(0.85)).groupby("product_id").units.sum().to_numpy()
         supplied = shop.shelf * HORIZON / 7 + shop.logs.stock.tail(48).to_numpy() * shop.kind.carries_over
         np.testing.assert_allclose(sold, supplied, rtol=0.03)
+
+
+@pytest.mark.parametrize("name", ["a shelf that empties", "a fixed delivery"])
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        lambda logs: logs.sample(frac=0.8, random_state=0),
+        lambda logs: logs[logs.units > 0],
+        lambda logs: logs.assign(stock=logs.stock.sample(frac=0.8, random_state=0)),
+    ],
+    ids=["missing rows", "no rows while sold out", "blank counts"],
+)
+def test_gaps_in_the_record_of_stock_leave_the_supply_and_the_plan_alone(name, damaged):
+    shop, whole = fitted(name)
+    fit = pp.fit_demand(damaged(shop.logs), shop.products)
+    assert np.mean(np.isclose(fit.series.supply, whole.series.supply, rtol=0.05)) > 0.9
+    assert gain_of(shop, pp.optimal_plan(fit)) > gain_of(shop, pp.optimal_plan(whole)) - 0.005
+    assert pp.simulate(fit, pp.Constant(1)).margin.sum() == pytest.approx(shop.future_margin(1.0).sum(), rel=0.02)
+
+
+def test_products_that_compete_are_told_from_those_that_do_not():
+    shop, fit = fitted("some products compete")
+    assert np.mean((fit.response.slopes["cross"] > 1.1) == shop.competes) > 0.9
 
 
 def test_a_last_lot_is_not_sold_twice():
@@ -247,18 +281,10 @@ def test_tax_is_the_same_as_prices_without_it():
         pp.fit_demand(shop.logs, shop.products.assign(tax_rate=20))
 
 
-def test_orange_juice_brands_compete(real_data):
+def test_orange_juice_brands_compete(orange_juice):
     """A Poisson fit with the share-weighted mean of log price as one more column gives about 2."""
-    names = {
-        "week_start": "date",
-        "store": "store_id",
-        "brand": "product_id",
-        "cartons": "units",
-        "shelf_price": "price",
-    }
-    logs = pd.read_csv(real_data / "orange_juice.csv").rename(columns=names)
-    products = pd.DataFrame({"product_id": logs.product_id.unique(), "category": "juice"})
-    cross = pp.fit_demand(logs, products, controls=["deal", "feat"]).summary().set_index("term").loc["cross"]
+    products = pd.DataFrame({"product_id": orange_juice.product_id.unique(), "category": "juice"})
+    cross = pp.fit_demand(orange_juice, products, controls=["deal", "feat"]).summary().set_index("term").loc["cross"]
     assert 1 < cross.ci_low < 1.9 < cross.ci_high
     assert cross.evidence == "observational"
 

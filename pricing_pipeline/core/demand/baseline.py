@@ -54,8 +54,7 @@ class Baseline:
     def series(self) -> pd.DataFrame:
         panel, form, last = self.panel, self.response.form, self.panel.last_row
         is_current = panel.period[last] >= start_of_last(panel, ON_SALE_DAYS)
-        stock = Stock(panel)
-        supplies = stock.supplies()
+        supplies = self._stock.supplies()
         columns = {
             "series": np.arange(panel.n_series),
             "on_sale": is_current & group_any(panel.series, self._recent),
@@ -70,7 +69,7 @@ class Baseline:
             "today": self.outlook.today,
             "season": self.outlook.season,
             **supplies,
-            "availability": self._availability(stock, supplies),
+            "availability": self._availability(supplies),
         }
         return pd.DataFrame(dict(panel.catalogue) | columns)
 
@@ -119,6 +118,10 @@ class Baseline:
         return outlook_of(panel, wanted, demand, usable, self._recent)
 
     @cached_property
+    def _stock(self) -> Stock:
+        return Stock(self.panel)
+
+    @cached_property
     def _is_ordinary(self) -> Bools:
         return charges(self.panel.multiplier, 1.0, self.panel.list_price) | self.panel.randomised
 
@@ -159,7 +162,7 @@ class Baseline:
         weekday = panel.calendar.weekday_of(np.arange(panel.n_periods))[panel.period]
         return self._traffic[1][weekday, panel.series] * visits * rate(self.sales.family, np.minimum(score, CERTAIN))
 
-    def _availability(self, stock: Stock, supplies: dict[str, Floats]) -> Floats:
+    def _availability(self, supplies: dict[str, Floats]) -> Floats:
         """What recent demand could buy of the stock that was really there, over what the usual supply would give."""
         panel, ones = self.panel, np.ones(self.panel.n_series)
         rows = np.flatnonzero((panel.period >= start_of_last(panel, RECENT_DAYS)) & panel.trusted)
@@ -175,7 +178,7 @@ class Baseline:
             demand, ratio(demand, pd.Series(demand).groupby([series, week]).transform("mean").to_numpy())
         )
         seems_empty = (panel.sold_out & np.isnan(panel.stock) & (panel.units == 0))[rows]
-        real = demand * stock.as_logged(rows, supply).share_met(demand) * ~seems_empty
+        real = demand * self._stock.as_logged(rows, supply).share_met(demand) * ~seems_empty
         found = ratio(*(group_sum(series, each, len(ones)) for each in (real, usual)))
         has_gaps = group_any(series, panel.sold_out[rows], len(ones)) & ~supply.adds_up & (found < 1 - _NEGLIGIBLE_GAP)
         return np.where(has_gaps, found, 1.0)
@@ -202,7 +205,9 @@ class Baseline:
         launched = panel.period[panel.first_row]
         days = from_each_period[:, np.maximum(launched - window[0], 0)].astype(float)
         is_open = logged.any(axis=1, keepdims=True) | ~falls_on.any(axis=1, keepdims=True)
-        return np.where(days > 0, ratio(totals, days), usual * is_open), per_row
+        per_day = np.where(days > 0, ratio(totals, days), usual * is_open)
+        as_if_logged = np.where(per_row > 0, per_row, usual * is_open)
+        return np.where(self._stock.has_gaps_with_demand, as_if_logged, per_day), per_row
 
 
 def references_today(panel: Panel, form: Form) -> Floats:

@@ -71,7 +71,7 @@ class PriceIndex:
         steps = [leader.coefficients[name][0] if name in leader.coefficients else 0.0 for name in _POWERS]
         pull = self.pull
         if leader.may_differ and leader.sample.is_randomised:
-            pull = pulls(leader, prices, leader.slopes[leader.version(CROSS).name], pull)
+            pull = pulls(leader, prices, pull)
         return replace(self, pull=pull, powers=self.powers + steps)
 
 

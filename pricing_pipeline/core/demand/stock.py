@@ -2,6 +2,7 @@
 
 Stock that rose by more than sales explain was delivered. A cycle runs from one such change to the next, and had as
 much to sell as it sold and had left. Deliveries either fill the shelf to a level, or are of one size and add to it.
+Stock that fell over periods with no row was sold in them, and a delivery just after such a gap has no sure size.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import (
+    Bools,
     Floats,
     Ints,
     group_any,
@@ -34,6 +36,7 @@ class LoggedSupply:
     cycle: Ints  # of each of those
     supply: Floats  # of each cycle
     shock: Floats
+    unseen: float  # the share of those series' periods that had demand and no row
 
     def share_met(self, demand: Floats) -> Floats:
         """Of each row's demand."""
@@ -54,14 +57,14 @@ class Stock:
         if not len(self._rows):
             return dict(zip(SUPPLY_COLUMNS, (none, none, *np.zeros((2, len(none)))), strict=True))
         cycles, everyone = self._cycles, pd.RangeIndex(panel.n_series)
-        latest = cycles[cycles["delivered"] > 0].groupby("series").tail(_LATEST_DELIVERIES)
-        latest = latest.assign(interval=latest.groupby("series")["period"].diff()).groupby("series")
+        latest = _latest(cycles[cycles["delivered"] > 0]).groupby("series")
         usual, spread = (each.reindex(everyone) for each in (latest.median(), latest.std()))
         shortest = latest["interval"].quantile(0.1).reindex(everyone)
         is_kept = ~everyone.isin(cycles.loc[cycles["delivered"] < 0, "series"])  # no stock vanished unsold
         adds_up = (spread["delivered"] < spread["supply"] / 2).to_numpy() & is_kept
         is_steady = (spread < _STEADY * usual)[["delivered", "supply"]].any(axis=1)
-        is_routine = is_steady & (spread["interval"] < _STEADY * usual["interval"])
+        # Gaps can hide whole deliveries, so they make steady intervals look uneven.
+        is_routine = is_steady & ((spread["interval"] < _STEADY * usual["interval"]) | (self._share_unseen > 0))
         has_sold_out = group_any(panel.series, panel.stock == 0)
 
         ends = cycles.groupby("series").agg(first=("period", "min"), last=("until", "max"), left=("left", "last"))
@@ -81,20 +84,33 @@ class Stock:
         return {name: each.to_numpy(float) for name, each in zip(SUPPLY_COLUMNS, columns, strict=True)}
 
     def as_logged(self, rows: Ints, usual: Supply) -> "LoggedSupply":
-        """On those of the rows whose stock is known, and whose series has a limit or has sold out.
+        """On those of the rows up to a count of stock, whose series has a limit or has sold out.
 
         Where deliveries add up, other prices would have left other stock, so all the series' rows are one cycle.
         """
         panel, adds_up = self.panel, usual.adds_up
         is_limited = ~np.isnan(usual.per_period) | group_any(panel.series, panel.stock == 0)
-        limited = np.flatnonzero(is_limited[panel.series[rows]] & ~np.isnan(panel.stock[rows]))
-        rows, of_row = rows[limited], np.zeros(len(panel.series) * bool(len(limited)), np.intp)
-        if len(rows):
-            of_row[self._rows] = np.cumsum(self._starts)
-        cycle = group_codes(panel.series[rows], np.where(adds_up[panel.series[rows]], 0, of_row[rows]))
+        limited = np.flatnonzero(is_limited[panel.series[rows]])
+        numbers = self._cycle_of_row[rows[limited]] if len(limited) else limited
+        limited, numbers = limited[numbers > 0], numbers[numbers > 0]
+        rows = rows[limited]
+        cycle = group_codes(panel.series[rows], np.where(adds_up[panel.series[rows]], 0, numbers))
         last = rows[::-1][group_first(cycle[::-1])]
-        supply = group_sum(cycle, panel.units[rows]) + panel.stock[last]
-        return LoggedSupply(limited, cycle, supply, usual.shock * ~adds_up[panel.series[last]])
+        series, unseen = panel.series[last], self._share_unseen[panel.series[last]]
+        supply = group_sum(cycle, panel.units[rows]) + np.nan_to_num(panel.stock[last]) * (1 - unseen)
+        return LoggedSupply(limited, cycle, supply, usual.shock * ~adds_up[series], unseen.sum() / max(len(last), 1))
+
+    @cached_property
+    def has_gaps_with_demand(self) -> Bools:
+        """Per series: whether periods with no row sold something, or came while it was sold out."""
+        was_empty = np.roll(self.panel.stock[self._rows], 1) == 0
+        series, is_gap = self.panel.series[self._rows], self._since_count[1] > 0
+        return group_any(series, is_gap & (was_empty | self._sells_in_gaps), self.panel.n_series)
+
+    @cached_property
+    def _share_unseen(self) -> Floats:
+        absent = group_sum(self.panel.series[self._rows], self._since_count[1], self.panel.n_series)
+        return absent / (absent + np.bincount(self.panel.series)) * self.has_gaps_with_demand
 
     @cached_property
     def _rows(self) -> Ints:
@@ -102,11 +118,40 @@ class Stock:
         return self.panel.by_series[is_known[self.panel.by_series]] if is_known.any() else np.zeros(0, np.intp)
 
     @cached_property
+    def _since_count(self) -> tuple[Floats, Ints, Ints]:
+        """Per row, since its series' last count: units sold, open periods with no row, and rows with no count."""
+        panel, rows = self.panel, self._rows
+        if not len(rows):
+            return np.zeros(0), rows, rows
+        weekday = panel.calendar.weekday_of(np.arange(panel.n_periods))
+        opened = np.cumsum(np.isin(weekday, weekday[np.flatnonzero(np.bincount(panel.period))]))[panel.period[rows]]
+        place = np.flatnonzero(~np.isnan(panel.stock[panel.by_series]))
+        sold, periods, logged = (
+            np.diff(each, prepend=0) for each in (np.cumsum(panel.units[panel.by_series])[place], opened, place)
+        )
+        goes_on = np.diff(panel.series[rows], prepend=-1) == 0
+        return np.where(goes_on, sold, panel.units[rows]), (periods - logged) * goes_on, (logged - 1) * goes_on
+
+    @cached_property
+    def _unexplained(self) -> Floats:
+        """Per row: the change in stock, beyond logged sales. NaN on a series' first."""
+        change = np.diff(self.panel.stock[self._rows], prepend=np.nan) + self._since_count[0]
+        return np.where(np.diff(self.panel.series[self._rows], prepend=-1) == 0, change, np.nan)
+
+    @cached_property
+    def _sells_in_gaps(self) -> Bools:
+        """Per row: whether its series' stock falls unsold far more often over a gap than otherwise."""
+        series, is_gap, fell = self.panel.series[self._rows], self._since_count[1] > 0, self._unexplained < -1e-6
+        in_gaps, otherwise = (
+            ratio(group_sum(series, fell & each), group_sum(series, each)) for each in (is_gap, ~is_gap)
+        )
+        return (in_gaps > 2 * otherwise)[series]
+
+    @cached_property
     def _changes(self) -> Floats:
-        """Per row: in stock, beyond sales. NaN on a series' first."""
-        stock, series = self.panel.stock[self._rows], self.panel.series[self._rows]
-        change = np.diff(stock, prepend=np.nan) + self.panel.units[self._rows]
-        return np.where(np.diff(series, prepend=-1) == 0, change, np.nan)
+        """Per row: what was delivered, or vanished."""
+        was_sold = self._sells_in_gaps & (self._since_count[1] > 0) & (self._unexplained < 0)
+        return np.where(was_sold, 0.0, self._unexplained)
 
     @cached_property
     def _starts(self) -> np.ndarray:
@@ -115,9 +160,18 @@ class Stock:
         return ~(np.abs(self._changes) <= _SMALLEST_DELIVERY * usual[series] + 1e-6)
 
     @property
+    def _cycle_of_row(self) -> Ints:
+        """From 1. A row with no count goes with its series' next; 0 where none follows."""
+        numbers = np.full(len(self.panel.series), np.nan)
+        numbers[self._rows] = np.cumsum(self._starts)
+        return pd.Series(numbers).groupby(self.panel.series).bfill().fillna(0).to_numpy(np.intp)
+
+    @property
     def _cycles(self) -> pd.DataFrame:
         panel, first = self.panel, np.flatnonzero(self._starts)
         last = self._rows[np.r_[first[1:], len(self._rows)] - 1]
+        sold, absent, uncounted = self._since_count
+        sold, unseen = sold + np.nan_to_num(self._changes - self._unexplained), absent * self._sells_in_gaps + uncounted
         return pd.DataFrame(
             {
                 "series": panel.series[last],
@@ -125,6 +179,16 @@ class Stock:
                 "until": panel.period[last],
                 "delivered": self._changes[first],
                 "left": panel.stock[last],
-                "supply": np.add.reduceat(panel.units[self._rows], first) + panel.stock[last],
+                "supply": np.add.reduceat(sold, first) + panel.stock[last],
+                "is_sure": unseen[first] == 0,
             }
         )
+
+
+def _latest(deliveries: pd.DataFrame) -> pd.DataFrame:
+    """With the interval before each. Only those of a sure size, where a series has enough."""
+    by_series = deliveries.groupby("series")
+    is_wanted = deliveries["is_sure"] | (by_series["is_sure"].transform("sum") < 3)
+    latest = deliveries.assign(number=by_series.cumcount())[is_wanted].groupby("series").tail(_LATEST_DELIVERIES)
+    since = latest.groupby("series")[["period", "number"]].diff()
+    return latest.assign(interval=since["period"] / since["number"])

@@ -77,7 +77,8 @@ class ModelOnRows:
             spreads = (weights.std_error(influence), weights.std_error(influence - self._surprise))
             gradient = dict(zip(self._uncertainty.names, value.in_slopes, strict=True))
             shift, variance = self._uncertainty.of_figure(gradient)
-            error = np.sqrt(np.square(spreads) + variance + (_ERROR_IN_LOST_SALES * value.lost) ** 2)
+            in_lost = _ERROR_IN_LOST_SALES + self._supply.unseen / 2
+            error = np.sqrt(np.square(spreads) + variance + (in_lost * value.lost) ** 2)
             of_value, of_difference = t_quantile(fit.model.degrees_of_freedom) * error
             return Estimate(name, value.mean + share * correction, of_value, of_difference, reason, shift)
 

@@ -33,7 +33,7 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
     def filled(name: str) -> Floats:
         return _fill(column(name), series, listed.pop(name).to_numpy(float))
 
-    price, probability = column("price"), column("assignment_prob")
+    price, units, probability = column("price"), column("units"), column("assignment_prob")
     list_price, unit_cost = filled("list_price"), filled("unit_cost")
     listed["tax_rate"] = np.nan_to_num(listed["tax_rate"].to_numpy(float))
     has_stock = "stock" in logs and "stock" not in controls
@@ -50,9 +50,9 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
         price=price,
         list_price=list_price,
         unit_cost=unit_cost,
-        units=column("units"),
+        units=units,
         sessions=column("sessions"),
-        stock=_believable(column("stock"), series) if has_stock else np.broadcast_to(np.nan, len(series)),
+        stock=_stock(column("stock"), units, series) if has_stock else np.broadcast_to(np.nan, len(series)),
         proxy=column("proxy_units"),
         probability=probability,
         assignment=text_codes(logs["assignment_id"], order)[0],
@@ -63,11 +63,21 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
     )
 
 
-def _believable(stock: Floats, series: Ints) -> Floats:
-    """A count below zero, or one that is never above it, is a stock that nobody tracks."""
-    if np.isnan(stock).all():
+def _stock(logged: Floats, units: Floats, series: Ints) -> Floats:
+    """A count below zero, or one that is never above it, is a stock that nobody tracks.
+
+    A blank is filled where the counts around it agree with the sales between them, or either shows an empty shelf.
+    """
+    if np.isnan(logged).all():
+        return logged
+    stock = np.where((logged >= 0) & group_any(series, logged > 0)[series], logged, np.nan)
+    if not np.isnan(stock).any():
         return stock
-    return np.where((stock >= 0) & group_any(series, stock > 0)[series], stock, np.nan)
+    sold = pd.Series(units).groupby(series).cumsum()
+    supplied = (stock + sold).groupby(series)
+    least, most = (each.to_numpy() - sold.to_numpy() for each in (supplied.ffill(), supplied.bfill()))
+    inferred = np.where((least == 0) | (most == 0), 0.0, np.where(least == most, least, np.nan))
+    return np.where(np.isnan(stock), inferred, stock)
 
 
 def _number_series(logs: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:
