@@ -26,7 +26,7 @@ from pricing_pipeline.core.experiments.assignment import assign_prices
 from pricing_pipeline.core.experiments.learning import panel_for_drawing
 from pricing_pipeline.core.experiments.options import DrawOptions
 from pricing_pipeline.core.market.equation import Anchor
-from pricing_pipeline.core.market.frames import build_panel
+from pricing_pipeline.core.market.frames import NO_HISTORY, build_panel
 from pricing_pipeline.core.market.ladder import STANDARD_LADDER
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.shop import Measure
@@ -162,14 +162,14 @@ def assign(
     options, model_options = DrawOptions(seed=seed, floor=floor, ceiling=ceiling, **draw), ModelOptions(**model or {})
     day = np.datetime64(conform(pd.DataFrame({"date": [date]}), _DATE)["date"][0], "D")
     logs = conform_input(logs, logs_schema(model_options.controls))
-    panel = panel_for_drawing(logs, _products(products), day, options, model_options.controls)
+    panel = panel_for_drawing(logs, _products(products), NO_HISTORY, day, options, model_options.controls)
     return conform(assign_prices(panel, day, options, model_options, rules or Rules()), ASSIGNMENTS)
 
 
 def _panel(logs: pd.DataFrame, products: pd.DataFrame | None, controls: Sequence[str] = ()) -> Panel:
     schema = logs_schema(controls)
     # A panel shows a repeated key for free, so pandera looks for them only when there is something to report.
-    panel = build_panel(conform_input(logs, schema, check_keys=False), _products(products), controls)
+    panel = build_panel(conform_input(logs, schema, check_keys=False), _products(products), controls=controls)
     if panel.has_repeated_key:
         conform_input(logs, schema)
     return panel

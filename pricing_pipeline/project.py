@@ -54,6 +54,14 @@ class Project:
     def decision(self, first_day: date) -> Path:
         return self.assignments / f"{first_day}.csv"
 
+    def outputs(self) -> list[Path]:
+        """The files that the last report came with, as far as they are there."""
+        return [
+            path
+            for path in (self.report, self.plan_export, self.proposal, *sorted(self.segment_pages.glob("*.html")))
+            if path.exists()
+        ]
+
     @property
     def answer_key(self) -> Path:
         return self.folder / "answer_key.csv"
@@ -86,6 +94,11 @@ def replacing(path: Path) -> Iterator[Path]:
         flush(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def signature_of(path: Path) -> str:
+    stat = path.stat()
+    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
 
 
 def flush(path: Path) -> None:

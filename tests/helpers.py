@@ -12,10 +12,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import duckdb
+import numpy as np
 import pandas as pd
 from click.testing import CliRunner
 
 from pricing_pipeline.cli import main
+from pricing_pipeline.core.market.ladder import STANDARD_LADDER
 from pricing_pipeline.demo.shop import Recipe, generate_shop
 from pricing_pipeline.orchestration.intake import read_changed_files
 from pricing_pipeline.orchestration.session import open_session
@@ -26,12 +28,65 @@ from pricing_pipeline.warehouse.source_checks import check_sources
 
 ROOT = Path(__file__).resolve().parents[1]
 PRICING = [sys.executable, "-m", "pricing_pipeline"]
+ORDERS = '[input]\nroll_up = "orders"\n'
 # Each date costs Dagster some events, so pipeline tests use a short shop with heavy traffic.
 SMALL = Recipe(products=12, history_days=7, experiment_days=35, sessions=2000, memory=0.7, slope_spread=0.1)
 
 
 def small_shop(**changes):
     return generate_shop(1, Recipe(**vars(SMALL) | changes))
+
+
+def plain_shop(seed=0, products=24, list_weeks=4, drawn_weeks=12, prices=(8, 40), daily=20.0, slope=-1.6):
+    """A row per product and day, with all that was drawn. Sales are Poisson, with one slope and no memory."""
+    random = np.random.default_rng(seed)
+    weekly = np.vstack([np.ones((list_weeks, products)), random.choice(STANDARD_LADDER, (drawn_weeks, products))])
+    day, product = np.indices((7 * len(weekly), products)).reshape(2, -1)
+    list_price, multiplier = random.uniform(*prices, products).round(2)[product], weekly[day // 7, product]
+    rows = pd.DataFrame(
+        {
+            "date": pd.date_range("2026-01-05", periods=7 * len(weekly))[day],
+            "product_id": [f"P{number + 1:02d}" for number in product],
+            "list_price": list_price,
+            "unit_cost": (0.58 * list_price).round(2),
+            "multiplier": multiplier,
+            "assignment_prob": np.where(day // 7 < list_weeks, np.nan, 1 / 7),
+            "usual": daily * random.uniform(0.7, 1.3, products)[product],
+            "slope": slope,
+        }
+    )
+    return sold_at(rows, (multiplier * list_price).round(2), seed=seed)
+
+
+def sold_at(rows, price, lift=1.0, seed=0):
+    mean = lift * rows.usual * (price / rows.list_price) ** rows.slope
+    return rows.assign(price=price, units=np.random.default_rng([seed, 1]).poisson(mean))
+
+
+def products_of(rows):
+    return rows.drop_duplicates("product_id")[["product_id", "list_price", "unit_cost"]]
+
+
+def order_lines(rows, most=1):
+    """A line for each `most` units, or what is left. A day that sold nothing has none."""
+    lines = rows.loc[rows.index.repeat(-(-rows.units // most))]
+    units = np.minimum(lines.units - most * lines.groupby(level=0).cumcount(), most)
+    return lines.assign(units=units, order_id=1001 + np.arange(len(lines))).reset_index(drop=True)
+
+
+def write_decisions(folder, rows):
+    """The files that `pricing assign` would have left for the draws of a plain shop."""
+    (folder / "assignments").mkdir(parents=True)
+    for day, hold in rows[rows.assignment_prob.notna() & (rows.date.dt.day_of_week == 0)].groupby("date"):
+        hold[["date", "product_id", "multiplier", "assignment_prob"]].assign(
+            until=day + pd.Timedelta(days=6),
+            price=(hold.multiplier * hold.list_price).round(2),
+            assignment_id=f"{day.date()}-" + hold.product_id,
+            assignment_probs=json.dumps(dict.fromkeys(STANDARD_LADDER, 1 / 7)),
+            strategy="split",
+            seed=0,
+        ).to_csv(folder / f"assignments/{day.date()}.csv", index=False)
+    return folder
 
 
 def departments(names):

@@ -64,8 +64,8 @@ def test_only_new_or_changed_files_are_read_and_only_changed_dates_wait(tmp_path
     loaded = Loaded(write_project(tmp_path, {"a.csv": days(1, 5), "c.csv": days(10, 10)}))
     assert (loaded.files_read, loaded.waiting) == (["c.csv"], ["2024-01-10"])
     loaded = Loaded(write_project(tmp_path, {"b.csv": days(6, 8).replace("07,p0,2,1", "07,p0,2,5")}))
-    assert (loaded.files_read, loaded.waiting) == (["b.csv"], ["2024-01-07", "2024-01-09"])
-    assert list(loaded.logs.units) == [1, 1, 1, 1, 1, 1, 5, 1, 1]
+    assert (loaded.files_read, loaded.waiting) == (["b.csv"], ["2024-01-07"])
+    assert list(loaded.logs.units) == [1, 1, 1, 1, 1, 1, 5, 1, 1, 1]
 
 
 def test_archiving_keeps_rows_and_only_forget_removes_them(tmp_path):
@@ -87,15 +87,16 @@ def test_a_renamed_file_takes_over_from_its_old_name(tmp_path):
     Loaded(write_project(tmp_path, {"a.csv": days(1, 5)}))
     (tmp_path / "raw/a.csv").rename(tmp_path / "raw/b.csv")
     assert Loaded(tmp_path).rejected.empty
-    assert list(Loaded(write_project(tmp_path, {"b.csv": days(1, 2, units=3)})).logs.units) == [3, 3]
+    assert list(Loaded(write_project(tmp_path, {"b.csv": days(1, 2, units=3)})).logs.units) == [3, 3, 1, 1, 1]
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_history_of_edits_and_backfills_equals_a_clean_load(tmp_path, seed):
     random, latest = np.random.default_rng(seed), {}
     for edit in range(8):
-        name, first = f"{random.integers(4)}.csv", random.integers(1, 20)
-        latest[name] = days(first, first + random.integers(6), units=random.integers(1, 3)) + f"bad,p,{edit + 1},1\n"
+        first = 1 + 3 * random.integers(4)
+        name, price = f"{first}.csv", f",{random.integers(2, 4)},"
+        latest[name] = days(first, first + 5 + edit).replace(",2,", price) + f"bad,p,{edit + 1},1\n"
         start = date(2024, 1, random.integers(1, 15))
         Loaded(write_project(tmp_path / "grown", {name: latest[name]}), start, start.replace(day=start.day + 9))
     for name in list(latest)[::2]:
@@ -199,18 +200,20 @@ def messages(loaded):
 
 def test_reusing_an_archived_files_name_keeps_its_rows(tmp_path):
     Loaded(write_project(tmp_path, {"export.csv": days(1, 10), "other.csv": days(30, 30)}))
-    for content, rows in ((days(9, 20), 21), (days(9, 21, units=1), 22)):
+    for content, rows in ((days(9, 20), 21), (days(9, 21, units=2), 22)):
         (tmp_path / "raw/export.csv").unlink()
         Loaded(tmp_path)
         loaded = Loaded(write_project(tmp_path, {"export.csv": content}))
-        assert (len(loaded.logs), list(loaded.rejected.kind)) == (rows, ["copy"] * 2)
+        assert (len(loaded.logs), list(loaded.rejected.kind)) == (rows, [])
 
 
-def test_overwriting_a_file_says_which_dates_went(tmp_path):
+def test_a_correction_says_which_dates_went(tmp_path):
     Loaded(write_project(tmp_path, {"export.csv": days(1, 10)}))
     with open_session(Project(tmp_path), None) as session:
         accept_current(session.store)
-    assert "no longer has 10 dates" in messages(Loaded(write_project(tmp_path, {"export.csv": days(11, 12)})))
+    assert "no longer has 2 dates" in messages(
+        Loaded(write_project(tmp_path, {"export.csv": days(1, 4) + days(7, 10)}))
+    )
 
 
 def test_order_lines_are_not_counted_twice_when_files_are_gzipped_or_overlap(tmp_path):
@@ -219,9 +222,8 @@ def test_order_lines_are_not_counted_twice_when_files_are_gzipped_or_overlap(tmp
     files = {"a.csv.gz": gzip.compress(days(1, 3, products=6).encode()), "b.csv": days(3, 4, products=6)}
     assert Loaded(write_project(tmp_path, files)).logs.units.sum() == 24
     (tmp_path / "raw/b.csv").unlink()
-    assert "pricing forget" in messages(
+    with pytest.raises(InputError, match="pricing forget"):
         Loaded(write_project(tmp_path, {"b_fixed.csv": days(4, 4, units=2, products=6)}))
-    )
 
 
 def test_part_of_a_week_is_loaded_but_not_modelled(tmp_path):

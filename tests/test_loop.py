@@ -2,18 +2,32 @@
 
 import shutil
 import subprocess
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import dagster as dg
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PRICING, pricing, query, run_ok, scalar, small_shop, write_project, write_shop
+from helpers import (
+    PRICING,
+    Loaded,
+    plain_shop,
+    pricing,
+    query,
+    run_ok,
+    scalar,
+    small_shop,
+    write_decisions,
+    write_project,
+    write_shop,
+)
 
 from benchmarks.truth import conversion, table_of
 from pricing_pipeline.demo.shop import Recipe, generate_shop
 from pricing_pipeline.orchestration.definitions import load_definitions
+from pricing_pipeline.orchestration.session import open_session
 from pricing_pipeline.project import Project
+from pricing_pipeline.stages.draw import needs_draw
 
 
 def assign(folder, day):
@@ -79,8 +93,8 @@ def test_decisions_are_written_once_never_lost_and_joined_to_later_sales(tmp_pat
     path, decided = tmp_path / "assignments/2025-01-13.csv", query(tmp_path, "FROM assignments")
     drawn = path.read_bytes()
     assert (decided.product_id[0], b",'=A1," in drawn, len(decided)) == ("=A1", True, 12)
-    for date, message in (("2025-01-15", "would overlap"), ("2025-01-01", "before its outcome")):
-        result = pricing("assign", tmp_path, "--date", date)
+    for other, message in (("2025-01-15", "would overlap"), ("2025-01-01", "before its outcome")):
+        result = pricing("assign", tmp_path, "--date", other)
         assert (result.exit_code, message in result.output) == (1, True)
 
     path.write_bytes(drawn.replace(b"split", b"other"))
@@ -130,3 +144,36 @@ def test_the_bandit_study_runs_on_request_and_then_appears_in_the_report(tmp_pat
     )
     assert final["no_floors"] < final["steady"] < final["delay"]
     assert final["drift_discounted"] < final["drift"]
+
+
+def test_a_mistyped_date_is_refused_or_blocks_nothing_and_a_hold_to_come_can_be_withdrawn(tmp_path):
+    shop, soon = small_shop(experiment_days=0), datetime.now(UTC).date() + timedelta(20)
+    write_shop(tmp_path, shop)
+    result = pricing("assign", tmp_path, "--date", "2072-02-02")
+    assert (result.exit_code, "looks mistyped" in result.output) == (1, True)
+    assert not (tmp_path / "assignments").exists()
+
+    assign(tmp_path, pd.Timestamp(soon))
+    drawn, backup = query(tmp_path, "FROM assignments"), (tmp_path / "warehouse.duckdb").read_bytes()
+    schedule = load_definitions(Project(tmp_path)).resolve_schedule_def("draw_prices")
+    context = dg.build_schedule_context(scheduled_execution_time=datetime(2025, 1, 12, 6, tzinfo=UTC))
+    assert schedule.evaluate_tick(context).run_requests
+
+    assert "No hold starts" in pricing("withdraw", tmp_path, "--date", soon + timedelta(1)).output
+    assert pricing("withdraw", tmp_path, "--date", soon).exit_code == 0
+    assert query(tmp_path, "FROM assignments").empty
+    pd.testing.assert_frame_equal(query(tmp_path, "SELECT * EXCLUDE withdrawn_at FROM withdrawn_assignments"), drawn)
+
+    (tmp_path / "warehouse.duckdb").unlink()
+    (tmp_path / "warehouse.duckdb").write_bytes(backup)
+    Loaded(tmp_path)
+    assert [path.parent.name for path in (tmp_path / "assignments").rglob("*.csv")] == ["withdrawn"]
+
+
+def test_a_hold_that_has_begun_stays_and_a_stray_date_in_the_logs_stops_no_draw(tmp_path):
+    rows = plain_shop(products=2, list_weeks=0, drawn_weeks=1)
+    stray = rows[:1].assign(date=pd.Timestamp.now().normalize() + pd.Timedelta(days=700))
+    Loaded(write_decisions(write_project(tmp_path, {"a.csv": pd.concat([rows, stray])}), rows))
+    assert "has begun" in pricing("withdraw", tmp_path, "--date", "2026-01-05").output
+    with open_session(Project(tmp_path), None) as session:
+        assert needs_draw(session.store, session.settings, date(2026, 1, 12))

@@ -1,9 +1,7 @@
-"""What real shops have, from the files to the first screen; and projects stored by an earlier release."""
+"""What real shops have, from the files to the first screen."""
 
-import shutil
 from dataclasses import replace
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,26 +72,3 @@ def test_a_control_may_be_called_stock(tmp_path, name):
         pp.fit_demand(logs.rename(columns={name: each}), shop.products, controls=[each]) for each in (name, "other")
     )
     np.testing.assert_allclose(fit.summary().estimate, renamed.summary().estimate)
-
-
-@pytest.mark.parametrize("keeps_the_store", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_format_version_1_opens_whole(tmp_path, keeps_the_store):
-    shop, store = small_shop(), tmp_path / ".pricing" / "store.duckdb"
-    is_old = shop.logs.date < "2025-02-10"
-    Loaded(write_project(tmp_path, {"old.csv": shop.logs[is_old], "products.csv": shop.products}))
-    with duckdb.connect(store) as connection:
-        for table, column in (("logs", "stock"), ("products", "tax_rate")):
-            connection.execute(f"ALTER TABLE {table} DROP {column}; ALTER TABLE staging.{table} DROP {column}")
-        connection.execute(
-            "UPDATE warehouse_info SET format_version = 1; UPDATE staging.sources SET standing = 'accepted'"
-        )
-    shutil.copy(store, tmp_path / "warehouse.duckdb")
-    if not keeps_the_store:
-        shutil.rmtree(store.parent)
-    (tmp_path / "raw" / "old.csv").unlink()
-
-    run_ok(write_project(tmp_path, {"new.csv": shop.logs[~is_old].assign(stock=9000)}))
-    logs = query(tmp_path, "FROM logs ORDER BY date, product_id")
-    assert scalar(tmp_path, "SELECT format_version FROM warehouse_info") == 2
-    pd.testing.assert_frame_equal(logs[["price", "units"]], shop.logs[["price", "units"]], check_dtype=False)
-    assert list(logs.stock.notna()) == list(~is_old)

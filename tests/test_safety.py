@@ -1,6 +1,7 @@
 """Bad input, kills, full disks and other users never cost the last good results."""
 
 import os
+import re
 import resource
 import shutil
 import signal
@@ -9,7 +10,7 @@ import subprocess
 import duckdb
 import pandas as pd
 import pytest
-from helpers import PRICING, pricing, query, run_ok, scalar, small_shop, webhook, write_project
+from helpers import PRICING, Loaded, pricing, query, run_ok, scalar, small_shop, webhook, write_project
 
 from pricing_pipeline.orchestration.last_run import summary_if_unchanged
 from pricing_pipeline.project import Project
@@ -192,3 +193,57 @@ def test_a_run_with_nothing_new_opens_no_database_and_misses_no_change(project):
         run_ok(project)
     add_last_day(project)
     assert not summary_if_unchanged(shop)
+
+
+@pytest.mark.parametrize("copy", [shutil.copy2, pytest.param(shutil.copyfile, marks=pytest.mark.slow)])
+def test_a_restored_backup_stands(project, tmp_path, copy):
+    backup = shutil.copy2(project / "warehouse.duckdb", tmp_path / "backup.duckdb")
+    (project / "raw/logs.csv").unlink()
+    assert pricing("forget", add_last_day(project), "logs.csv").exit_code == 0
+    assert rows(project) == 12
+    (project / "warehouse.duckdb").unlink()
+    copy(backup, project / "warehouse.duckdb")
+    assert "  restored " in run_ok(project)
+    assert rows(project) == ROWS
+    assert (project / ".pricing/before_restore.duckdb").exists()
+    assert "up to date" in run_ok(shutil.copytree(project, tmp_path / "moved"))
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        lambda content: b"",
+        lambda content: b"not a database" * 999,
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:20_000] + bytes(len(content) - 20_000),
+    ],
+    ids=["empty", "other", "cut", "zeroed"],
+)
+def test_a_damaged_database_names_the_way_out(project, damaged):
+    store, snapshot = project / ".pricing/store.duckdb", project / "warehouse.duckdb"
+    store.write_bytes(damaged(store.read_bytes()))
+    result = pricing("run", project)
+    assert result.exit_code == 1
+    assert re.search(r"store\.duckdb .*damaged.*Move it away", result.output, re.DOTALL)
+    store.unlink()
+    assert len(Loaded(project).logs) == ROWS - 12
+
+    store.unlink()
+    snapshot.chmod(0o644)
+    snapshot.write_bytes(damaged(snapshot.read_bytes()))
+    assert re.search(r"warehouse\.duckdb .*damaged.*Move it away", pricing("run", project).output, re.DOTALL)
+
+
+@pytest.mark.slow
+def test_deleted_outputs_and_decisions_are_rebuilt(project):
+    assert pricing("assign", project, "--date", SHOP.logs.date.max().date()).exit_code == 0
+    for path in (
+        project / "report.html",
+        project / "price_plan.csv",
+        project / "experiment.toml",
+        *project.glob("assignments/*.csv"),
+    ):
+        for _ in range(2 if path.parent.name == "assignments" else 1):
+            path.unlink()
+            run_ok(project)
+            assert path.exists()

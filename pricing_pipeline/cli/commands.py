@@ -93,8 +93,28 @@ def bandits(folder: Path) -> None:
 @click.argument("folder", metavar="DIR", type=_FOLDER)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 def forget(folder: Path, files: tuple[str, ...]) -> None:
-    """Delete the stored rows of archived files, named by their old paths under raw/; then run."""
+    """Delete the stored rows of archived files, named by their old paths under raw/; then run.
+
+    With @ after it, a name stands for the rows that are kept from that file's older versions.
+    """
     _run(Project(folder), forget=files)
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+@click.argument("products", metavar="[PRODUCT]...", nargs=-1)
+@click.option("--from", "since", type=_DATE, metavar="DATE", help="The first date that they held; by default, always.")
+def restate(folder: Path, products: tuple[str, ...], since: datetime | None) -> None:
+    """Apply today's list prices and costs to the past too, for these products or for all; then run."""
+    _run(Project(folder), restate=(products, since and since.date()))
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+@click.option("--date", "day", type=_DATE, metavar="DATE", required=True, help="The hold's first day, as YYYY-MM-DD.")
+def withdraw(folder: Path, day: datetime) -> None:
+    """Withdraw the prices drawn for a hold that has not begun. They stay on record as withdrawn."""
+    _run(Project(folder), withdraw=day.date())
 
 
 @main.command()

@@ -1,9 +1,11 @@
 """A column's cells as their distinct texts, so that each is parsed once."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from decimal import Decimal
 from typing import Self
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,8 @@ from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest.grid import Cells
 
 MAX_TEXT_LENGTH = 200
+# What a spreadsheet shows for a formula that failed, in its usual languages.
+ERROR = r"^(#(n/[ad]|nv|n/b|(div/0|ref|value|num|null|spill|calc|wert|bezug|valeur)!|(name|nom)\?)|#getting_data)$"
 _PADDING = " \t\n\u00a0\u202f\u200b\ufeff"
 
 
@@ -31,6 +35,8 @@ class Column:
             cells = pa.array([_cell_text(cell, numeric) for cell in cells], pa.large_string())
         elif pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
+        if cells.type in (pa.uuid(), pa.binary(16)):
+            cells = _uuids(cells)
         try:
             encoded = pc.dictionary_encode(cells, null_encoding="encode")
             texts = _as_texts(encoded.dictionary, numeric)
@@ -44,6 +50,9 @@ class Column:
     def matches(self, pattern: str) -> Bools:
         """Per distinct text."""
         return pc.match_substring_regex(self.texts, pattern, ignore_case=True).to_numpy(zero_copy_only=False)
+
+    def blanked(self, texts: Bools) -> Self:
+        return replace(self, texts=pc.if_else(texts, pa.scalar("", self.texts.type), self.texts))
 
     def repeats_name(self) -> Bools:
         """Per distinct text."""
@@ -74,6 +83,13 @@ def identifiers(column: Column, *, were_floats: bool) -> tuple[pa.Array, Bools]:
     return pc.if_else(length == 0, pa.scalar(None, texts.type), texts), length > MAX_TEXT_LENGTH
 
 
+def _uuids(cells: pa.Array) -> pa.Array:
+    encoded = pc.dictionary_encode(cells.cast(pa.binary(16)))
+    return pa.array([str(UUID(bytes=each)) for each in encoded.dictionary.to_pylist()], pa.string()).take(
+        encoded.indices
+    )
+
+
 def _composed(text: str) -> str:
     """Ids that look the same are the same."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
@@ -99,6 +115,9 @@ def _cell_text(cell: object, numeric: bool) -> str:
             return str(int(cell))
         # A typed 1.234 is never 1234, and the exponent says so to the number parser.
         return f"{cell}e0" if numeric and "e" not in repr(cell) else repr(cell)
+    if isinstance(cell, Decimal):
+        digits = f"{cell:f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
     if isinstance(cell, date):
         return cell.isoformat()[:10]
     return str(cell).encode(errors="replace").decode()

@@ -12,32 +12,32 @@ from typing import BinaryIO, cast
 
 from pricing_pipeline.core.contracts.sources import RawFile
 from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.ingest.datasets import DELTA_LOG, live_files, working_names
+from pricing_pipeline.project import signature_of
 
 MAX_FILES = 50_000
 MAX_FILE_BYTES = 128 * 2**30
 
 
 def list_files(raw: Path) -> list[RawFile]:
-    """Hidden files, and the lock files that spreadsheets keep, are not inputs."""
+    """Hidden files, the lock files that spreadsheets keep and the working files of jobs are not inputs."""
     files: list[RawFile] = []
     seen: set[Path] = set()
     for folder, subfolders, names in os.walk(raw, followlinks=True, onerror=_unless_missing):
         seen.add(Path(folder).resolve())
-        subfolders[:] = sorted(
-            name for name in subfolders if not _is_hidden(name) and Path(folder, name).resolve() not in seen
-        )
-        for path in (Path(folder, name) for name in sorted(names) if not _is_hidden(name)):
+        hidden = {*filter(_is_hidden, subfolders + names), *working_names(subfolders + names)}
+        paths = [Path(folder, name) for name in sorted({*names} - hidden)]
+        if DELTA_LOG in subfolders:
+            paths = [*(path for path in paths if path.suffix != ".parquet"), *sorted(live_files(Path(folder)))]
+            hidden.update(subfolders)
+        subfolders[:] = sorted(name for name in {*subfolders} - hidden if Path(folder, name).resolve() not in seen)
+        for path in paths:
             if re.search(r"[\ud800-\udfff]", str(path)):
                 raise InputError(f"The name of {str(path)!a} is not UTF-8 text. Rename the file.")
             files.append(RawFile(path.relative_to(raw).as_posix(), signature_of(path)))
         if len(files) > MAX_FILES:
             raise InputError(f"raw/ holds more than {MAX_FILES:,} files. Archive those that are loaded.")
     return files
-
-
-def signature_of(path: Path) -> str:
-    stat = path.stat()
-    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
 
 
 def digest_of(path: Path) -> str:

@@ -30,6 +30,8 @@ class Grid:
     header_line: int = 1
     malformed: dict[int, str] = field(default_factory=dict)  # lines that are no row, and why
     dot_is_decimal: bool = True  # for 1.234, where nothing else in the table settles it
+    serial_shift: int = 0  # days to add to a date given as a number, in a workbook that counts from 1904
+    is_hidden: bool = False
 
     @property
     def label(self) -> str:

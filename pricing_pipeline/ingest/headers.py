@@ -16,6 +16,7 @@ _USUAL_NAMES = {
     "sessions": "visits traffic views page_views visitors impressions",
     "assignment_prob": "propensity propensity_score probability prob pscore",
     "assignment_id": "draw_id draw assignment",
+    "order_id": "order_number order_no receipt_id receipt_number transaction_id invoice_no invoice_number",
     "unit_cost": "cost cost_price cogs cost_per_unit",
     "list_price": "regular_price base_price rrp msrp full_price",
     "reference_price": "ref_price",

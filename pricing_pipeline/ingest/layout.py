@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandera.pandas as pa
 
-from pricing_pipeline.core.contracts.columns import text
-from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCTS, logs_schema, required_columns
+from pricing_pipeline.core.contracts.columns import text, with_columns
+from pricing_pipeline.core.contracts.inputs import LOGS, ORDER_ID, PRODUCTS, logs_schema, required_columns
 from pricing_pipeline.core.contracts.sources import Kind
 from pricing_pipeline.core.contracts.validation import name_key
 from pricing_pipeline.core.errors import InputError
@@ -20,6 +20,8 @@ from pricing_pipeline.settings.model import DAY_COLUMNS, Settings
 
 def layout_of(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
     """What the grid is, and where its columns are."""
+    if grid.is_hidden:
+        return "skipped", {}
     mapping, schema = settings.columns, schema_of("logs", settings)
     found = match_columns(grid, schema.columns, mapping)
     if "date" not in found and numbers_its_days(grid, mapping):
@@ -30,7 +32,9 @@ def layout_of(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
 
     # A workbook named products may still hold logs, and notes, on sheets of other names.
     is_titled = name_key(grid.sheet) == "products" if grid.sheet else is_named_products(grid.file, None)
-    if is_titled or (missing and is_named_products(grid.file, None) and "product_id" in found):
+    is_a_part = _is_in_products_folder(grid.file) and {"date", "units"} <= set(missing)
+    is_a_part = is_a_part and ("product_id" in found or not is_notes(grid, found))
+    if is_titled or is_a_part or (missing and is_named_products(grid.file, None) and "product_id" in found):
         found = match_columns(grid, schema_of("products", settings).columns, mapping)
         if "product_id" not in found:
             # One mapping serves every file, and a product list often calls its key by another usual name.
@@ -49,6 +53,8 @@ def layout_of(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
 def schema_of(kind: Kind, settings: Settings) -> pa.DataFrameSchema:
     schema = PRODUCTS if kind == "products" else logs_schema(settings.model.controls)
     own = settings.own_segment_column
+    if kind == "logs" and settings.input.roll_up and ORDER_ID not in schema.columns:
+        schema = with_columns(schema, {**schema.columns, ORDER_ID: text("The order.", nullable=True)})
     return schema.add_columns({own: text("The segment.", nullable=True)}) if own else schema
 
 
@@ -58,6 +64,10 @@ def known_names(settings: Settings) -> list[str]:
 
 def is_named_products(file: str, sheet: str | None) -> bool:
     return "products" in (name_key(PurePosixPath(file).name.split(".")[0]), name_key(sheet or ""))
+
+
+def _is_in_products_folder(file: str) -> bool:
+    return any(is_named_products(folder, None) for folder in file.split("/")[:-1])
 
 
 def numbers_its_days(grid: Grid, mapping: dict[str, str]) -> bool:

@@ -9,13 +9,16 @@ import pyarrow
 import pyarrow.compute as pc
 
 from pricing_pipeline.core.arrays import Bools
+from pricing_pipeline.core.contracts.inputs import ORDER_ID
+from pricing_pipeline.core.contracts.sources import TOTAL
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.core.market.calendar import Days
-from pricing_pipeline.ingest.cells import MAX_TEXT_LENGTH, Column, identifiers
-from pricing_pipeline.ingest.survey import TOTAL, Block, Survey
+from pricing_pipeline.ingest.cells import ERROR, MAX_TEXT_LENGTH, Column, identifiers
+from pricing_pipeline.ingest.survey import Block, Survey
 
 EARLIEST_DATE = date(1971, 1, 1)  # the epoch, and anything before it, is a stand-in for no date
 YEARS_AHEAD = 5
+_ROUNDED_ID = r"^\d[.,]\d+e\+\d\d$"
 
 
 class _Problems:
@@ -53,6 +56,9 @@ def typed_rows(survey: Survey) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         if is_dated:
             labels = [columns[name] for name in ("date", "day", "product_id", "store_id") if name in columns]
             is_header |= np.isnat(values["date"]) & np.logical_or.reduce([_says_total(each) for each in labels])
+        else:
+            is_unnamed = (key := columns["product_id"]).matches("^$")[key.codes]
+            is_header |= is_unnamed & np.logical_or.reduce([_says_total(each) for each in columns.values()])
         if subtotalled is not None:
             is_header |= _says_total(columns["product_id"]) & np.isin(values["date"], subtotalled)
         reasons = pd.array([*problems.reasons, "The line is a repeated header or a total.", None], dtype="str")
@@ -66,14 +72,17 @@ def typed_rows(survey: Survey) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
 
 def _values(survey: Survey, block: Block, name: str, problems: _Problems) -> np.ndarray:
     column, contract = block.columns[name], survey.schema.columns[name]
+    problems.add(column, column.matches(ERROR), "is a formula that failed")
     if name in block.numbers:
         distinct, unreadable = block.numbers[name].under(survey.marks[name])
         problems.add(column, unreadable, "is not a number")
         is_blank = np.isnan(distinct)
     else:
+        if name == ORDER_ID:  # a sale is still a sale without it
+            column = column.blanked(column.matches(_ROUNDED_ID))
         ids, too_long = identifiers(column, were_floats=name in survey.float_ids)
         problems.add(column, too_long & (not contract.checks), f"is longer than {MAX_TEXT_LENGTH} characters")
-        problems.add(column, column.matches(r"^\d[.,]\d+e\+\d\d$"), "is an id that a spreadsheet has rounded")
+        problems.add(column, column.matches(_ROUNDED_ID), "is an id that a spreadsheet has rounded")
         distinct = pd.array(ids, dtype="str")
         is_blank = ids.is_null().to_numpy(zero_copy_only=False)
     are_returns = name == "units" and survey.settings.roll_up

@@ -14,6 +14,7 @@ from pricing_pipeline.ingest.formats import FORMATS, open_tables
 from pricing_pipeline.ingest.grid import Grid, with_folder_columns
 from pricing_pipeline.ingest.headers import unused_columns
 from pricing_pipeline.ingest.layout import (
+    is_named_products,
     known_names,
     layout_of,
     schema_of,
@@ -60,12 +61,16 @@ def _source(kind: Kind, survey: Survey) -> Source:
         currency=None if money is None else currency_of(top.columns[money][:20]),
         first_day=int(survey.lowest_day_in_file) if is_guessed else None,
         start_key=start_key,
+        errors=survey.errors_in_words(),
     )
     return Source(top.label, kind, "", facts, survey.data_lines, partial(typed_rows, survey))
 
 
 def _skipped(grid: Grid, found: dict[str, int]) -> Source:
     header = [name for name in grid.header if name.strip()]
+    if grid.is_hidden:
+        facts = Facts(may_hold_data=is_named_products("", grid.sheet))
+        return Source(grid.label, "skipped", "The sheet is hidden. To load it, unhide it.", facts)
     if not header:
         return Source(grid.label, "skipped", "It is empty.")
     note = f"It is no log: its first line has {some_of(header, 12)}."

@@ -42,7 +42,8 @@ def draw_schedule(project: Project, partitions: Partitions, settings: Settings) 
     def draw_prices(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Draws the hold that starts tomorrow, if no decision covers that day."""
         today, weeks = context.scheduled_execution_time.date(), load_settings(project.settings).experiment.weeks
-        tomorrow, span = today + timedelta(1), decided_span(project)
+        tomorrow = today + timedelta(1)
+        span = decided_span(project, tomorrow)
         if span and span[1] >= tomorrow:
             return dg.SkipReason(f"Prices are decided until {span[1]}.")
         if span and weeks and (tomorrow - span[0]).days >= 7 * weeks:

@@ -7,14 +7,18 @@ from datetime import date
 from types import ModuleType
 
 from pricing_pipeline.core.contracts.decisions import VERDICT
-from pricing_pipeline.core.errors import PricingError, RunFailedError
+from pricing_pipeline.core.errors import PricingError, RunFailedError, counted
 from pricing_pipeline.orchestration.alerts import alert_failed_run
 from pricing_pipeline.orchestration.intake import read_changed_files
 from pricing_pipeline.orchestration.last_run import remember_run, state_of_files, state_of_inputs
 from pricing_pipeline.orchestration.progress import NOTHING_NEW, Progress, Summary
 from pricing_pipeline.orchestration.session import Session, open_session, require_project
 from pricing_pipeline.project import Project
-from pricing_pipeline.warehouse.access import locked
+from pricing_pipeline.stages.draw import withdraw
+from pricing_pipeline.warehouse.access import RESTORED, locked
+from pricing_pipeline.warehouse.decisions import load_decisions
+from pricing_pipeline.warehouse.product_history import edits_in_words, restate
+from pricing_pipeline.warehouse.source_checks import kept_in_words
 
 _log = logging.getLogger(__name__)
 
@@ -27,6 +31,8 @@ class Request:
     forget: Collection[str] = ()
     draw_for: date | None = None
     study_bandits: bool = False
+    withdraw: date | None = None
+    restate: tuple[Collection[str], date | None] | None = None  # the products, or all; and since when
 
 
 def run_project(project: Project, progress: Progress, request: Request) -> Summary:
@@ -53,8 +59,20 @@ def run_project(project: Project, progress: Progress, request: Request) -> Summa
 
 
 def _carry_out(session: Session, request: Request) -> None:
-    progress = session.progress
+    progress, store = session.progress, session.store
+    if store.recall(RESTORED):
+        progress.finished("restored", "from warehouse.duckdb, which was not the working database's last snapshot")
+        store.remember(RESTORED, None)
+    if request.withdraw:
+        load_decisions(session.project, store)
+        progress.finished("withdrawn", str(withdraw(session.project, store, session.settings, request.withdraw)))
+    said = {*kept_in_words(store), *edits_in_words(store)}
     read_changed_files(session, request.forget)
+    if request.restate:
+        progress.finished("restated", counted(restate(store, *request.restate), "product"))
+    for topic, sentences in {"kept": kept_in_words(store), "edited": edits_in_words(store)}.items():
+        for sentence in set(sentences) - said:
+            progress.finished(topic, sentence)
     if request.backfill or not session.has_nothing_to_do():
         _launcher(progress).refresh(session, request.backfill)
     else:

@@ -21,7 +21,7 @@ from pricing_pipeline.stages import segment_files
 from pricing_pipeline.stages.audit import checked_logs as audit
 from pricing_pipeline.stages.stage import Figures, replace_findings
 from pricing_pipeline.warehouse.access import publish_refusal
-from pricing_pipeline.warehouse.decisions import check_prices_charged
+from pricing_pipeline.warehouse.charged import check_prices_charged
 from pricing_pipeline.warehouse.gate import BLOCKING_CHECKS, check_rejected_rows, check_row_counts, sources_over_limit
 from pricing_pipeline.warehouse.segments import drop_segment_tables, map_series
 from pricing_pipeline.warehouse.source_checks import check_sources

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from datetime import date
 
-from pricing_pipeline.core.contracts.sources import RawFile, Source
+from pricing_pipeline.core.contracts.sources import RawFile
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.ingest.agreement import require_agreement
+from pricing_pipeline.ingest.datasets import export_of, was_never_data
 from pricing_pipeline.ingest.files import digest_of, list_files
 from pricing_pipeline.ingest.sources import read_sources
 from pricing_pipeline.orchestration.session import Session
@@ -15,68 +15,84 @@ from pricing_pipeline.version import code_version
 from pricing_pipeline.warehouse import staging
 from pricing_pipeline.warehouse.decisions import load_decisions
 from pricing_pipeline.warehouse.loading import list_unusable_lines, load_products, match_controls
+from pricing_pipeline.warehouse.overlaps import settle_overlaps
+from pricing_pipeline.warehouse.product_history import keeping_history
+from pricing_pipeline.warehouse.versions import replace_older
 
 
 def read_changed_files(session: Session, forget: Collection[str] = ()) -> list[str]:
     """The names of the files read. If one cannot be, nothing changes. The stored rows of `forget` are deleted."""
-    store, settings = session.store, session.settings
+    store, settings, raw = session.store, session.settings, session.project.raw
     load_decisions(session.project, store)
-    files, known = list_files(session.project.raw), staging.known_files(store)
+    files, known = list_files(raw), staging.known_files(store)
     present = {file.name for file in files}
     if still_there := present.intersection(forget):
-        raise InputError(f"{min(still_there)} is still in raw/, and would be loaded again. Move it out first.")
+        raise InputError(
+            f"{min(still_there)} is still in raw/, and would be loaded again. Move it out first. To drop only "
+            "what is kept of its older versions, put @ after its name."
+        )
     reading = hashlib.sha256(f"{settings.for_reading}{code_version()}".encode()).hexdigest()
     as_read = {name: (facts.signature, facts.read_with) for name, facts in known.items()}
     changed = [file for file in files if as_read.get(file.name) != (file.signature, reading)]
-    gone = {name: facts for name, facts in known.items() if name not in present and name not in forget}
+    dropped = staging.stored_names(forget, known)
+    dropped |= {name for name in known.keys() - present if was_never_data(raw, name)}
+    gone = {name: facts for name, facts in known.items() if name not in present and name not in dropped}
     withdrawn = [name for name, facts in gone.items() if facts.is_blocking or not facts.has_rows]
     just_gone = [name for name, facts in gone.items() if facts.signature != staging.ARCHIVED or name in withdrawn]
-    if not (changed or just_gone or forget) and store.recall("read_with") == settings.for_reading:
+    if not (changed or just_gone or dropped) and store.recall("read_with") == settings.for_reading:
         return []
 
     # A file that was only moved, renamed or gzipped takes over from its old name.
     moved_from = {facts.sha256: name for name, facts in gone.items() if name not in withdrawn}
-    read = []
+    read, renewed, now = [], set(), max((facts.arrived for facts in known.values()), default=0) + 1
     with _restaging(session):
-        staging.forget(store, forget)
+        staging.forget(store, dropped)
         for name in just_gone:
             if name in withdrawn:
-                staging.withdraw(store, name)
-                session.progress.finished("withdrawn", f"{name}, which had blocked a run or had no rows")
+                _withdraw(session, name)
             staging.touch(store, RawFile(name, staging.ARCHIVED))
         for file in changed:
             session.progress.started(f"reading {file.name}")
-            sha256, before = digest_of(session.project.raw / file.name), known.get(file.name)
+            sha256, before = digest_of(raw / file.name), known.get(file.name)
             if before and (before.sha256, before.read_with) == (sha256, reading):
                 staging.touch(store, file)
                 continue
-            if sha256 in moved_from:
-                staging.supersede(store, moved_from.pop(sha256), file.name)
-            sources = read_sources(session.project.raw, file.name, settings, session.project.private)
-            if before and before.signature == staging.ARCHIVED and before.sha256 != sha256:
-                staging.set_apart(store, file.name, *_span_of(sources))
-            staging.supersede(store, file.name, file.name)
-            staging.add_file(store, file, sha256, reading, sources, settings)
+            export, arrived = export_of(raw, file.name), now
+            if before and before.sha256 == sha256:
+                staging.supersede(store, file.name, file.name)
+                arrived = before.arrived
+            elif before:
+                if before.is_blocking:
+                    _withdraw(session, file.name)
+                staging.set_apart(store, file.name)
+            if arrived == now and (old_name := moved_from.pop(sha256, None)):
+                staging.supersede(store, old_name, file.name)
+                arrived = now if before else known[old_name].arrived
+            sources = read_sources(raw, file.name, settings, session.project.private)
+            staging.add_file(store, file, staging.Version(sha256, reading, export, arrived), sources, settings)
             read.append(file.name)
+            renewed |= {export} if arrived == now else set()
+        for export in sorted(renewed & staging.exports_with_archives(store)):
+            replace_older(store, export, now, are_lines=bool(settings.input.roll_up))
     return read
 
 
-def _span_of(sources: list[Source]) -> tuple[date | None, date | None]:
-    blocks = (values["date"].dropna() for source in sources if source.kind == "logs" for _, values in source.rows())
-    ends = [end.date() for dates in blocks if len(dates) for end in (dates.min(), dates.max())]
-    return min(ends, default=None), max(ends, default=None)
+def _withdraw(session: Session, name: str) -> None:
+    staging.withdraw(session.store, name)
+    session.progress.finished("withdrawn", f"{name}, as it was when it blocked a run or had no rows")
 
 
 @contextmanager
 def _restaging(session: Session) -> Iterator[None]:
     """One transaction for a change to the staged files and all that follows from it."""
     store, settings = session.store, session.settings
-    with store.transaction():
+    with store.transaction(), keeping_history(store, settings.ladder):
         staging.add_own_columns(store, settings)
         with staging.noting_changed_dates(store):
             yield
         require_agreement(staging.current_sources(store), settings, session.project.raw)
         staging.require_plausible_span(store)
+        settle_overlaps(store, settings.input)
         if store.recall("read_with") != settings.for_reading:
             staging.queue_every_date(store)
             match_controls(store, settings.model.controls)

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from pricing_pipeline.ingest.files import list_files, signature_of
+from pricing_pipeline.ingest.files import list_files
 from pricing_pipeline.orchestration.progress import Summary
-from pricing_pipeline.project import Project, replacing
+from pricing_pipeline.project import Project, replacing, signature_of
 from pricing_pipeline.version import code_version
 
 
 def state_of_inputs(project: Project) -> str:
-    paths = [project.settings, *sorted(project.assignments.glob("*"))]
+    paths = [project.settings, *_decisions(project)]
     return repr((code_version(), list_files(project.raw), _signatures(project, paths)))
 
 
@@ -24,7 +24,9 @@ def state_of_files(project: Project, names: Iterable[str]) -> dict[str, str | No
 
 def remember_run(project: Project, inputs: str, named_files: dict[str, str | None], summary: Summary) -> None:
     """The inputs' state is from before they were read, so that a change during the run is not missed."""
-    files = named_files | _signatures(project, [project.store, project.snapshot, project.report])
+    files = named_files | _signatures(
+        project, [project.store, project.snapshot, *project.outputs(), *_decisions(project)]
+    )
     with replacing(_record(project)) as draft:
         draft.write_text(json.dumps({"inputs": inputs, "files": files, "summary": asdict(summary)}))
 
@@ -36,6 +38,10 @@ def summary_if_unchanged(project: Project) -> Summary | None:
         if last["inputs"] == state_of_inputs(project) and last["files"] == state_of_files(project, last["files"]):
             return Summary(**last["summary"])
     return None
+
+
+def _decisions(project: Project) -> list[Path]:
+    return sorted(project.assignments.rglob("*.csv"))
 
 
 def _signatures(project: Project, paths: Iterable[Path]) -> dict[str, str | None]:

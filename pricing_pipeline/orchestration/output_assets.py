@@ -34,6 +34,7 @@ def report(context: dg.AssetExecutionContext, session: dg.ResourceParam[Session]
         origin, is_current = f"Run {context.run.run_id}, code {code_version()}", session.is_current("bandit_study")
         results = read_results(project, store, session.settings, origin, is_bandit_study_current=is_current)
         verdict = write_outputs(project, store, results, session.instructions)
+        session.note_outputs()
         session.mark("report")
     path = project.report.resolve()
     links = {"report": dg.MetadataValue.url(path.as_uri()), "path": dg.MetadataValue.path(path)}

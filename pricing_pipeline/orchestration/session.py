@@ -1,5 +1,6 @@
 """One run's hold on a project: its lock, settings and store, and which assets are up to date."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,7 +13,7 @@ from pricing_pipeline.settings.load import load_settings
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.stages.analysis import Analysis
 from pricing_pipeline.stages.candidates import instructions_of
-from pricing_pipeline.warehouse.access import locked, open_store
+from pricing_pipeline.warehouse.access import is_published, locked, open_store
 from pricing_pipeline.warehouse.provenance import fingerprint
 from pricing_pipeline.warehouse.roll_up import partial_weeks
 from pricing_pipeline.warehouse.segments import read_inputs
@@ -58,10 +59,15 @@ class Session:
         return self.store.recall(f"built:{asset}") == fingerprint(self.store, self.instructions)
 
     def has_nothing_to_do(self) -> bool:
-        snapshot = self.project.snapshot
-        is_whole = snapshot.exists() and self.store.recall("snapshot_bytes") == str(snapshot.stat().st_size)
-        is_published = is_whole and self.project.report.exists()
-        return is_published and self.is_current("warehouse") and not waiting_dates(self.store)
+        outputs = json.loads(self.store.recall("outputs") or "[]")
+        is_whole = is_published(self.project, self.store) and all(
+            (self.project.folder / name).exists() for name in outputs
+        )
+        return is_whole and self.is_current("warehouse") and not waiting_dates(self.store)
+
+    def note_outputs(self) -> None:
+        names = [str(path.relative_to(self.project.folder)) for path in self.project.outputs()]
+        self.store.remember("outputs", json.dumps(names))
 
     def mark(self, asset: str, *, built: bool = True) -> None:
         self.store.remember(f"built:{asset}", fingerprint(self.store, self.instructions) if built else None)

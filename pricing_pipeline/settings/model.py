@@ -8,7 +8,7 @@ from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
-from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.inputs import LOGS, ORDER_ID, PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.validation import name_key
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.errors import did_you_mean
@@ -34,6 +34,7 @@ class InputSettings(Section):
     start_dates: dict[str, date] = {}
     first_day: int | None = None
     roll_up: Literal["orders", "visits"] | None = None
+    overlap: Literal["add", "newest"] | None = None
     period: Literal["day", "week"] | None = None
     week_starts: Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"] = "mon"
 
@@ -50,6 +51,8 @@ class InputSettings(Section):
     def _period_needs_roll_up(self) -> Self:
         if self.period and not self.roll_up:
             raise ValueError("period applies only with roll_up; otherwise the dates show the period")
+        if self.overlap and not self.roll_up:
+            raise ValueError("overlap applies only with roll_up; otherwise a period has one row")
         return self
 
 
@@ -127,7 +130,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _columns_are_ours(self) -> Self:
-        known = [*LOGS.columns, *PRODUCTS.columns, *DAY_COLUMNS, *self.model.controls]
+        known = [*LOGS.columns, ORDER_ID, *PRODUCTS.columns, *DAY_COLUMNS, *self.model.controls]
         if own := self.own_segment_column:
             if name_key(own) in map(name_key, known):
                 raise ValueError(f"[model] segment_by must be category, store_id or a column of your own, not {own}")

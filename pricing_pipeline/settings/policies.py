@@ -21,6 +21,7 @@ class RuleSettings(Section):
     min_hold_days: int = 1
     price_endings: tuple[float, ...] = ()
     exclude: tuple[str, ...] = ()
+    below_cost: bool = False
 
     @model_validator(mode="after")
     def _are_sound(self) -> Self:

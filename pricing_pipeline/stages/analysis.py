@@ -23,6 +23,7 @@ from pricing_pipeline.core.studies.scope import scope_of
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.stages.candidates import candidates_of
+from pricing_pipeline.warehouse.segments import Inputs
 from pricing_pipeline.warehouse.store import Store
 
 
@@ -31,7 +32,7 @@ class Analysis:
     project: Project
     settings: Settings
     store: Store  # has the earlier stages' tables
-    read_inputs: Callable[[], tuple[pd.DataFrame, pd.DataFrame]]  # logs and products
+    read_inputs: Callable[[], Inputs]
     partial_weeks: Sequence[date]
     days_behind: int = 0  # by which a segment's logs end before the shop's
     cut_categories: Sequence[str] = ()  # those of a segment that other segments share

@@ -2,17 +2,20 @@
 
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
 from pricing_pipeline.core.contracts.findings import FINDINGS
 from pricing_pipeline.core.contracts.gate import REJECTED_ROWS
-from pricing_pipeline.project import Project, replacing
+from pricing_pipeline.project import Project, replacing, signature_of
 from pricing_pipeline.warehouse.layout import bring_up_to_date, create_tables
-from pricing_pipeline.warehouse.store import Store, connect
+from pricing_pipeline.warehouse.store import DamagedError, Store, connect
+
+RESTORED = "restored"  # remembered until a run has said so
 
 
 class BusyError(Exception):
@@ -39,15 +42,57 @@ def locked(project: Project, on_wait: Callable[[], object] | None, name: str = "
 
 @contextmanager
 def open_store(project: Project) -> Iterator[Store]:
-    """Call with the project locked."""
+    """Call with the project locked. A snapshot that is not the one last published is a backup, and takes over."""
     path = project.store
-    if not path.exists():
-        _log_of(path).unlink(missing_ok=True)
-        with _from_snapshot(project, path):
-            pass
+    if path.exists():
+        with connect(path) as store:
+            bring_up_to_date(store, path)
+            if not _is_from_a_backup(project, store):
+                yield store
+                return
+            store.execute("CHECKPOINT")
+        path.replace(project.private / "before_restore.duckdb")
+        restored = True
+    else:
+        restored = project.snapshot.exists()
+    _log_of(path).unlink(missing_ok=True)
+    with _from_snapshot(project, path) as store:
+        _note_published(project, store)
+        # The report and the plan on disk may be from another run.
+        store.execute("DELETE FROM staging.state WHERE key LIKE 'built:%'")
+        store.remember(RESTORED, "yes" if restored else None)
     with connect(path) as store:
-        bring_up_to_date(store, path)
         yield store
+
+
+def is_published(project: Project, store: Store) -> bool:
+    """Whether the snapshot on disk is the one last written, and can be read."""
+    return project.snapshot.exists() and store.recall("snapshot") == signature_of(project.snapshot)
+
+
+def _is_from_a_backup(project: Project, store: Store) -> bool:
+    if not project.snapshot.exists() or is_published(project, store):
+        return False
+    # A copy, since an analyst's connection could lock the snapshot itself.
+    with TemporaryDirectory(dir=project.private) as scratch, suppress(DamagedError):
+        with connect(Path(shutil.copyfile(project.snapshot, Path(scratch, "snapshot.duckdb")))) as copy:
+            bring_up_to_date(copy, project.snapshot)
+            run = _last_run(copy)
+        # A run that is killed while it publishes leaves either of these.
+        if run not in (_last_run(store), store.recall("published_run")):
+            return True
+        if run == _last_run(store):
+            _note_published(project, store)
+    return False
+
+
+def _last_run(store: Store) -> str:
+    return store.value("SELECT arg_max(run_id, finished_at) FROM runs") or ""
+
+
+def _note_published(project: Project, store: Store) -> None:
+    store.remember("published_run", _last_run(store))
+    store.remember("snapshot", signature_of(project.snapshot) if project.snapshot.exists() else None)
 
 
 @contextmanager
@@ -65,7 +110,7 @@ def publish(project: Project, store: Store) -> None:
     with replacing(project.snapshot) as draft:
         shutil.copyfile(store.path, draft)
         _seal(draft, project.snapshot)
-    store.remember("snapshot_bytes", str(project.snapshot.stat().st_size))
+    _note_published(project, store)
 
 
 def publish_refusal(project: Project, store: Store, findings: pd.DataFrame) -> None:
@@ -88,7 +133,7 @@ def _from_snapshot(project: Project, target: Path) -> Iterator[Store]:
         exists = project.snapshot.exists()
         if exists:
             shutil.copyfile(project.snapshot, draft)
-        with connect(draft) as store:
+        with connect(draft, project.snapshot if exists else None) as store:
             if exists:
                 bring_up_to_date(store, project.snapshot)
             else:

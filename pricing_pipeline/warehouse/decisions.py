@@ -1,26 +1,25 @@
 """Price decisions: written once to assignments/, and kept in the database too, so that each restores the other."""
 
 import io
-from collections.abc import Iterator
-from datetime import date
+from datetime import UTC, date, datetime
+from pathlib import Path
 
 import pandas as pd
 
 from pricing_pipeline.core.contracts.experiments import ASSIGNMENTS
-from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.spreadsheets import from_csv, to_csv
 from pricing_pipeline.core.contracts.validation import conform
-from pricing_pipeline.core.errors import InputError, counted
+from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.project import Project, replacing
+from pricing_pipeline.warehouse.staging import queue_dates
 from pricing_pipeline.warehouse.store import Store
 
-_PATTERN = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9].csv"
+_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 # A decision for a product that had no store yet holds in every store.
-_COVERS = """
+COVERS = """
     decision.product_id = sale.product_id AND sale.date BETWEEN decision.date AND decision.until
     AND (decision.store_id IS NULL OR decision.store_id = sale.store_id)
 """
-_AS_ASSIGNED = "abs(sale.price - decision.price) <= greatest(0.0051 * least(decision.price, 1), 1e-4 * decision.price)"
 
 
 def record_decision(project: Project, store: Store, decision: pd.DataFrame) -> None:
@@ -34,12 +33,31 @@ def record_decision(project: Project, store: Store, decision: pd.DataFrame) -> N
     load_decisions(project, store)
 
 
+def withdraw_decision(project: Project, store: Store, day: date) -> Path:
+    """Moving the file is the act, so that a warehouse restored from before it learns of it too."""
+    target = project.assignments / f"withdrawn/{day}_at_{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.csv"
+    target.parent.mkdir(exist_ok=True)
+    project.decision(day).rename(target)
+    load_decisions(project, store)
+    return target
+
+
 def load_decisions(project: Project, store: Store) -> None:
+    paths = [*project.assignments.glob(f"{_DAY}.csv"), *project.assignments.glob(f"withdrawn/{_DAY}_at_*.csv")]
+    on_disk = {path.relative_to(project.assignments).as_posix(): path.read_bytes() for path in sorted(paths)}
     stored = dict(store.rows("FROM staging.decisions"))
-    on_disk = {path.name: path.read_bytes() for path in sorted(project.assignments.glob(_PATTERN))}
+    for name in sorted(name for name in on_disk.keys() - stored.keys() if "/" in name):
+        day, moment = Path(name).stem.split("_at_", 1)
+        original = f"{day}.csv"
+        with store.transaction():
+            _store(store, name, on_disk[name], "withdrawn_assignments", withdrawn_at=moment)
+            if stored.get(original) == on_disk[name] != on_disk.get(original):
+                store.execute("DELETE FROM staging.decisions WHERE file = ?", original)
+                store.execute("DELETE FROM assignments WHERE date = ?::DATE", day)
+                del stored[original]
     for name, content in stored.items():
         if name not in on_disk:
-            project.assignments.mkdir(exist_ok=True)
+            (project.assignments / name).parent.mkdir(parents=True, exist_ok=True)
             with replacing(project.assignments / name) as draft:
                 draft.write_bytes(content)
         elif on_disk[name].splitlines() != content.splitlines():
@@ -47,50 +65,27 @@ def load_decisions(project: Project, store: Store) -> None:
                 f"assignments/{name} differs from the decision as it was drawn, which never changes. Move the file "
                 "away, and the next run restores it."
             )
-    for name in on_disk.keys() - stored.keys():
-        try:
-            decision = conform(from_csv(io.BytesIO(on_disk[name])), ASSIGNMENTS)
-        except ValueError as error:
-            raise InputError(
-                f"assignments/{name} is not a decision as drawn. Restore it from a backup. {error}"
-            ) from None
+    for name in (name for name in on_disk.keys() - stored.keys() if "/" not in name):
         with store.transaction():
-            store.execute("INSERT INTO staging.decisions VALUES (?, ?)", name, on_disk[name])
-            store.insert("assignments", decision)
-            store.execute(
-                "INSERT INTO staging.waiting_dates SELECT date FROM logs WHERE date BETWEEN ? AND ? "
-                "EXCEPT FROM staging.waiting_dates",
-                *(decision["date"].min().date(), decision["until"].max().date()),
-            )
-            store.remember("built:warehouse", None)
+            _store(store, name, on_disk[name], "assignments")
 
 
-def join_decisions(store: Store, table: str) -> None:
-    """Rows that charged the assigned price take their draw's probabilities, unless they have their own."""
-    if store.count("assignments"):
-        store.execute(f"""
-            UPDATE {table} AS sale SET assignment_prob = decision.assignment_prob,
-                assignment_id = decision.assignment_id, assignment_probs = decision.assignment_probs
-            FROM assignments AS decision WHERE {_COVERS} AND {_AS_ASSIGNED}
-                AND abs(coalesce(sale.assignment_prob, decision.assignment_prob) - decision.assignment_prob) < 0.006
-        """)
+def _store(store: Store, name: str, content: bytes, table: str, **further: str) -> None:
+    try:
+        decision = conform(from_csv(io.BytesIO(content)), ASSIGNMENTS)
+    except ValueError as error:
+        raise InputError(f"assignments/{name} is not a decision as drawn. Restore it from a backup. {error}") from None
+    store.execute("INSERT INTO staging.decisions VALUES (?, ?)", name, content)
+    store.insert(table, decision.assign(**further))
+    first, last = decision["date"].min().date(), decision["until"].max().date()
+    queue_dates(store, "FROM logs WHERE date BETWEEN ? AND ?", first, last)
+    store.remember("built:warehouse", None)
 
 
-def check_prices_charged(store: Store) -> Iterator[Finding]:
-    for first, rows, product, day, charged, assigned in store.rows(f"""
-        SELECT decision.date, count(*), unnest(min((sale.product_id, sale.date, sale.price, decision.price)))
-        FROM logs AS sale JOIN assignments AS decision ON {_COVERS} WHERE NOT {_AS_ASSIGNED}
-        GROUP BY decision.date ORDER BY decision.date
-    """):
-        yield Finding(
-            "assigned_prices",
-            "warning",
-            f"In the hold from {first}, {counted(rows, 'row')} charged another price than the one assigned, such as "
-            f"{product} on {day}: {charged:g} and not {assigned:g}. They do not count as drawn. Check that "
-            "the storefront loads each file in assignments/.",
-            first,
-            product_id=product,
-        )
+def whole_holds(store: Store, first: date, last: date) -> tuple[date, date]:
+    """The range, widened to the holds that it cuts."""
+    query = "SELECT least(min(date), $1), greatest(max(until), $2) FROM assignments WHERE until >= $1 AND date <= $2"
+    return store.rows(query, first, last)[0]
 
 
 def hold_overlapping(store: Store, first: date, last: date) -> tuple[date, date] | None:
@@ -111,10 +106,13 @@ def unlogged_prices(store: Store, day: date) -> pd.DataFrame:
     )
 
 
-def decided_span(project: Project) -> tuple[date, date] | None:
-    """The first and last day of the latest unbroken run of holds. From the files, so it needs no lock."""
+def decided_span(project: Project, by: date) -> tuple[date, date] | None:
+    """The ends of the latest unbroken run of holds that has begun by then. From the files, so it needs no lock."""
     span: tuple[date, date] | None = None
-    for path in sorted(project.assignments.glob(_PATTERN)):
+    for path in sorted(project.assignments.glob(f"{_DAY}.csv")):
         first, last = (date.fromisoformat(day) for day in pd.read_csv(path, nrows=1).loc[0, ["date", "until"]])
-        span = (span[0] if span and (first - span[1]).days == 1 else first), last
+        if span and (first - span[1]).days == 1:
+            span = span[0], last
+        elif first <= by:
+            span = first, last
     return span

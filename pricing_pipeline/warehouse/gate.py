@@ -100,7 +100,10 @@ def _lines_accounted_for(store: Store, table: str) -> int:
             WITH waiting AS (FROM staging.waiting_dates)
             SELECT
                 (SELECT coalesce(sum(lines), 0) FROM staging.loaded
-                 JOIN (SELECT date, count(*) AS rows FROM logs GROUP BY date) USING (date, rows)
+                 JOIN (
+                     SELECT date, sum(rows) AS rows
+                     FROM (SELECT date, 1 AS rows FROM logs UNION ALL SELECT date, -1 FROM filled_zeros) GROUP BY date
+                 ) USING (date, rows)
                  ANTI JOIN waiting USING (date))
                 + (SELECT count(*) FROM rejected_rows ANTI JOIN waiting USING (date) WHERE input = 'logs')
                 + (SELECT count(*) FROM staging.logs SEMI JOIN {CURRENT} USING (source) SEMI JOIN waiting USING (date)

@@ -6,14 +6,17 @@ from datetime import date, timedelta
 import pandera.pandas as pa
 
 from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.sources import TOTAL
 from pricing_pipeline.core.contracts.validation import conform
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.core.market.calendar import WEEKDAYS
 from pricing_pipeline.settings.model import InputSettings
-from pricing_pipeline.warehouse.decisions import join_decisions
+from pricing_pipeline.warehouse.charged import join_decisions
+from pricing_pipeline.warehouse.decisions import whole_holds
 from pricing_pipeline.warehouse.roll_up import roll_up
 from pricing_pipeline.warehouse.staging import CURRENT, control_column
 from pricing_pipeline.warehouse.store import Store, column_list, quoted
+from pricing_pipeline.warehouse.zeros import fill_zeros, remove_zeros
 
 _ROWS_VALIDATED_AT_ONCE = 500_000
 
@@ -21,13 +24,34 @@ _ROWS_VALIDATED_AT_ONCE = 500_000
 def load_products(store: Store) -> None:
     with store.transaction():
         store.execute("DELETE FROM rejected_rows WHERE input = 'products'")
+        list_unusable_lines(store, "products")
         store.execute(f"""
             CREATE OR REPLACE TEMP VIEW batch AS
             SELECT label AS "@label", line AS "@line", {column_list(PRODUCTS.columns)}
             FROM staging.products JOIN {CURRENT} USING (source) WHERE problem IS NULL
         """)
+        _reject_totals(store)
         store.replace(PRODUCTS, store.frame(f"{_one_row_per_key(store, PRODUCTS)} ORDER BY product_id"))
-        list_unusable_lines(store, "products")
+
+
+def _reject_totals(store: Store) -> None:
+    """A product may be called Total, so a line is a total only if the logs never name it."""
+    store.execute(f"""
+        INSERT INTO rejected_rows BY NAME
+        SELECT "@label" AS file, "@line" AS line, 'The line is a total.' AS reason, 'header' AS kind,
+            'products' AS input
+        FROM (
+            FROM batch WINDOW file AS (PARTITION BY "@label")
+            QUALIFY regexp_matches(product_id, '{TOTAL}', 'i') OR count(list_price) OVER file > 2
+                AND regexp_matches(product_id, 'total|sum|gesamt|^all', 'i')
+                AND abs(2 * list_price - sum(list_price) OVER file) < 0.02
+        ) ANTI JOIN (FROM staging.logs WHERE problem IS NULL) USING (product_id)
+    """)
+    store.execute("""
+        CREATE OR REPLACE TEMP TABLE listed AS FROM batch
+        ANTI JOIN (SELECT file AS "@label", line AS "@line" FROM rejected_rows) USING ("@label", "@line");
+        CREATE OR REPLACE TEMP VIEW batch AS FROM listed
+    """)
 
 
 def list_unusable_lines(store: Store, table: str) -> None:
@@ -45,12 +69,13 @@ def match_controls(store: Store, controls: Sequence[str]) -> None:
     schema = logs_schema(controls)
     if [name for name, *_ in store.rows("DESCRIBE logs")] != list(schema.columns):
         store.replace(schema)
-        store.execute("DELETE FROM staging.loaded")
+        store.execute("DELETE FROM staging.loaded; DELETE FROM filled_zeros")
 
 
 def load_logs(store: Store, first: date, last: date, controls: Sequence[str], settings: InputSettings) -> int:
-    """Replace the periods that these dates fall in, and return how many rows they now have."""
+    """Replace the periods and the holds that these dates fall in, and return how many rows they now have."""
     schema, period = logs_schema(controls), "date"
+    (first, last), are_orders = whole_holds(store, first, last), settings.roll_up == "orders"
     if settings.period == "week":
         start = WEEKDAYS.index(settings.week_starts)
         period = f"date - ((isodow(date) + 6 - {start}) % 7)::INTEGER"
@@ -63,23 +88,30 @@ def load_logs(store: Store, first: date, last: date, controls: Sequence[str], se
     ]
 
     with store.transaction():
+        remove_zeros(store)
         for table in ("logs", "rejected_rows", "staging.loaded", "staging.waiting_dates"):
             store.execute(f"DELETE FROM {table} WHERE {in_range}")
         store.execute(f"""
+            INSERT INTO rejected_rows BY NAME
+            SELECT label AS file, line, reason, 'copy' AS kind, 'logs' AS input, {period} AS date
+            FROM (FROM staging.copies WHERE {in_range}) ORDER BY file, line;
             CREATE OR REPLACE TEMP VIEW batch AS
-            SELECT label AS "@label", line AS "@line", file AS "@file", sha256 AS "@sha256", date AS "@day",
+            SELECT label AS "@label", line AS "@line", file AS "@file", date AS "@day",
                 {period} AS date, {", ".join(values)}
-            FROM staging.logs JOIN {CURRENT} USING (source) WHERE problem IS NULL AND {in_range}
+            FROM staging.logs JOIN {CURRENT} USING (source) ANTI JOIN staging.copies USING (label, line)
+            WHERE problem IS NULL AND {in_range}
         """)
         _require_controls(store, controls)
         rows = roll_up(store, schema, settings) if settings.roll_up else _one_row_per_key(store, schema)
         store.execute(f"CREATE OR REPLACE TEMP TABLE built AS {rows} ORDER BY date, product_id, store_id")
-        join_decisions(store, "built")
+        join_decisions(store, "built", are_orders=are_orders)
         _validate(store, schema)
         store.execute('INSERT INTO logs BY NAME SELECT * EXCLUDE ("@lines") FROM built')
         store.execute('INSERT INTO staging.loaded SELECT date, sum("@lines"), count(*) FROM built GROUP BY date')
         loaded = store.count("built")
         store.execute("DROP TABLE built")
+        if are_orders:
+            fill_zeros(store, controls)
     return loaded
 
 
@@ -120,7 +152,7 @@ def _require_controls(store: Store, controls: Sequence[str]) -> None:
         if file := store.value(f'SELECT min("@file") FROM batch WHERE {quoted(name)} IS NULL'):
             raise InputError(
                 f"{file} was archived before '{name}' became a control, so its rows have none. Put the file back "
-                "in raw/, or drop the control."
+                "in raw/, drop its rows with `pricing forget`, or drop the control."
             )
 
 

@@ -12,11 +12,12 @@ from pricing_pipeline.warehouse.store import Store
 
 def fingerprint(store: Store, settings: str) -> str:
     """Equal for two runs only if they would give the same results."""
-    files = store.rows(f"SELECT label, sha256, read_with FROM {CURRENT} ORDER BY ALL")
+    files = store.rows(f"SELECT label, sha256, read_with, data_lines FROM {CURRENT} ORDER BY ALL")
     # A decision that has no outcome yet changes no result.
     files += store.rows(
         "SELECT DISTINCT date FROM assignments WHERE date <= (SELECT max(date) FROM logs) ORDER BY date"
     )
+    files += store.rows("SELECT sum(hash(*COLUMNS(*))) FROM product_history")
     return hashlib.sha256(repr((files, waiting_dates(store), settings, code_version())).encode()).hexdigest()
 
 

@@ -7,41 +7,28 @@ import pandera.pandas as pa
 from pricing_pipeline.core.market.calendar import WEEKDAYS
 from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.warehouse.staging import staged_dates
-from pricing_pipeline.warehouse.store import Store, column_list, quoted
+from pricing_pipeline.warehouse.store import Store, quoted
 
-_FEWEST_LINES_TO_MATCH = 5  # fewer may be alike by chance
 _KEY = "date, product_id, store_id"
 _OF_THE_DRAW = ("assignment_prob", "assignment_id", "assignment_probs")
 # Lines need not be in order of time, but stock only falls as they sell. A control of that name is never null.
 _CLOSING_STOCK = 'arg_max(stock, ("@day", -stock)) AS stock'
-_NOT_AVERAGED = ("date", "product_id", "store_id", "units", "sessions", "proxy_units", *_OF_THE_DRAW)
+_NOT_AVERAGED = ("date", "product_id", "store_id", "units", "sessions", "proxy_units", "display_price", *_OF_THE_DRAW)
+# The dearest line shows the price on display, where the others took off no more than a unit or a tenth in all.
+_DISPLAY_PRICE = """
+    if((max(price) FILTER (units > 0) * sum(units) FILTER (units > 0) - sum(price * units) FILTER (units > 0))
+        / max(price) FILTER (units > 0) BETWEEN 1e-9 AND greatest(1, sum(units) FILTER (units > 0) / 10),
+       max(price) FILTER (units > 0), NULL)
+"""
 
 
 def roll_up(store: Store, schema: pa.DataFrameSchema, settings: InputSettings) -> str:
     """Rejects the lines of `batch` that cannot be summed, and returns the query for the sums."""
-    # Equal lines are separate sales. But a file, or a whole day of lines, that equals another was exported twice.
-    store.execute(f"""
-        INSERT INTO rejected_rows BY NAME
-        WITH days AS (
-            SELECT "@file", "@day", if(count(*) >= {_FEWEST_LINES_TO_MATCH},
-                sum(hash({column_list(schema.columns)})::HUGEINT)::VARCHAR, min("@sha256")) AS digest
-            FROM batch GROUP BY "@file", "@day"
-        ), originals AS (
-            SELECT "@file", "@day", min("@file") OVER (PARTITION BY "@day", digest) AS "@original" FROM days
-        )
-        SELECT "@label" AS file, "@line" AS line, date, 'logs' AS input, 'copy' AS kind,
-            'The lines of this day are a duplicate of those in ' || "@original" || ', which are loaded.' AS reason
-        FROM batch JOIN originals USING ("@file", "@day") WHERE "@file" != "@original"
-    """)
-    remaining = """(
-        SELECT * FROM batch ANTI JOIN rejected_rows AS rejected
-            ON rejected.file = "@label" AND rejected.line = "@line" AND rejected.date = batch.date
-    )"""
     store.execute(f"""
         INSERT INTO rejected_rows BY NAME
         WITH lines AS (
             SELECT "@label" AS file, "@line" AS line, {_KEY}, units, (assignment_prob, assignment_id) AS draw
-            FROM {remaining}
+            FROM batch
         ), faulty AS (
             SELECT {_KEY}, min(draw) FILTER (units >= 0) IS DISTINCT FROM max(draw) FILTER (units >= 0) AS differs,
                 arg_min((file, line), (draw, file, line)) AS one, arg_max((file, line), (draw, file, line)) AS other
@@ -66,9 +53,13 @@ def roll_up(store: Store, schema: pa.DataFrameSchema, settings: InputSettings) -
     ]
     return f"""
         SELECT {_KEY}, round(sum(units), 9) + 0.0 AS units, {sessions} AS sessions, sum(proxy_units) AS proxy_units,
-            {", ".join(averages)},
+            {", ".join(averages)}, coalesce(max(display_price),
+            {"NULL" if are_visits else _DISPLAY_PRICE}) AS display_price,
             {", ".join(f"min({name}) FILTER (units >= 0) AS {name}" for name in _OF_THE_DRAW)}, count(*) AS "@lines"
-        FROM {remaining} GROUP BY {_KEY}
+        FROM (
+            FROM batch ANTI JOIN rejected_rows AS rejected
+                ON rejected.file = "@label" AND rejected.line = "@line" AND rejected.date = batch.date
+        ) GROUP BY {_KEY}
     """
 
 

@@ -10,23 +10,27 @@ import pandera.pandas as pa
 
 from pricing_pipeline.core.contracts.columns import with_columns
 from pricing_pipeline.core.contracts.findings import Finding
-from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.inputs import PRODUCT_HISTORY, PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.segments import NO_SEGMENT, SEGMENT, SEGMENT_SERIES, SEGMENTS
 from pricing_pipeline.core.errors import InputError, counted
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.warehouse.staging import CURRENT, segment_column
 from pricing_pipeline.warehouse.store import Store, column_list, quoted
 
+Inputs = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]  # logs, products and their history
 MAX_SEGMENTS = 2_000
 _PARQUET_FILES = "read_parquet(?, hive_partitioning = false)"
 _LOGS = """(
     SELECT logs.*, own.segment AS "@segment" FROM logs JOIN segment_series AS own
         ON logs.product_id = own.product_id AND logs.store_id IS NOT DISTINCT FROM own.store_id
 )"""
-_PRODUCTS = """(
-    SELECT products.*, segment AS "@segment"
-    FROM products JOIN (SELECT DISTINCT product_id, segment FROM segment_series) USING (product_id)
-)"""
+_PRODUCTS, _HISTORY = (
+    f"""(
+        SELECT {table}.*, segment AS "@segment"
+        FROM {table} JOIN (SELECT DISTINCT product_id, segment FROM segment_series) USING (product_id)
+    )"""
+    for table in ("products", "product_history")
+)
 
 
 @dataclass(frozen=True)
@@ -84,13 +88,16 @@ def map_series(store: Store, settings: Settings) -> Iterator[Finding]:
 def list_segments(store: Store) -> list[Segment]:
     """Those with rows, the largest first: it takes longest, so it should start first."""
     rows = store.rows(f"""
-        SELECT "@segment", concat_ws(':', logged.digest, listed.digest, rows), rows, max(last) OVER () - last
+        SELECT "@segment", concat_ws(':', logged.digest, listed.digest, edited.digest, rows), rows,
+            max(last) OVER () - last
         FROM (
             SELECT "@segment", sum(hash(*COLUMNS(*)))::VARCHAR AS digest, count(*) AS rows, max(date) AS last
             FROM {_LOGS} GROUP BY "@segment"
         ) AS logged LEFT JOIN (
             SELECT "@segment", sum(hash(*COLUMNS(*)))::VARCHAR AS digest FROM {_PRODUCTS} GROUP BY "@segment"
-        ) AS listed USING ("@segment")
+        ) AS listed USING ("@segment") LEFT JOIN (
+            SELECT "@segment", sum(hash(*COLUMNS(*)))::VARCHAR AS digest FROM {_HISTORY} GROUP BY "@segment"
+        ) AS edited USING ("@segment")
         ORDER BY rows DESC, "@segment"
     """)
     return [Segment(*row) for row in rows]
@@ -115,21 +122,21 @@ def segments_to_price(store: Store, withdrawn_after_days: int) -> list[str]:
     return [name for (name,) in names if name not in withdrawn]
 
 
-def read_inputs(store: Store, controls: Sequence[str], segment: str | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The logs and the products, of the whole shop or of one segment."""
+def read_inputs(store: Store, controls: Sequence[str], segment: str | None = None) -> Inputs:
+    """Of the whole shop, or of one segment."""
     if segment is None:
-        return store.read(logs_schema(controls)), store.read(PRODUCTS)
-    logs, products = (
+        return store.read(logs_schema(controls)), store.read(PRODUCTS), store.read(PRODUCT_HISTORY)
+    logs, products, history = (
         store.frame(f'SELECT * EXCLUDE "@segment" FROM {table} WHERE "@segment" = ? ORDER BY ALL', segment)
-        for table in (_LOGS, _PRODUCTS)
+        for table in (_LOGS, _PRODUCTS, _HISTORY)
     )
-    return logs, products
+    return logs, products, history
 
 
 def export_inputs(store: Store, keys: Mapping[str, str], folder: Path) -> None:
     """Writes `folder/TABLE/key_of_segment=KEY/*.parquet` for each segment in `keys`, in one pass over the logs."""
     wanted = 'SELECT unnest($1::VARCHAR[]) AS "@segment", unnest($2::VARCHAR[]) AS key_of_segment'
-    for name, table in {"logs": _LOGS, "products": _PRODUCTS}.items():
+    for name, table in {"logs": _LOGS, "products": _PRODUCTS, "product_history": _HISTORY}.items():
         rows = f'SELECT * EXCLUDE "@segment" FROM {table} JOIN ({wanted}) USING ("@segment")'
         store.execute(
             f"COPY ({rows}) TO $3 (FORMAT parquet, PARTITION_BY key_of_segment)",
@@ -141,7 +148,7 @@ def export_inputs(store: Store, keys: Mapping[str, str], folder: Path) -> None:
 
 def import_inputs(store: Store, folder: Path, controls: Sequence[str]) -> None:
     """Makes a segment's files a scratch store's logs and products."""
-    for schema in (logs_schema(controls), PRODUCTS):
+    for schema in (logs_schema(controls), PRODUCTS, PRODUCT_HISTORY):
         store.replace(schema)
         if files := sorted(map(str, (folder / str(schema.name)).glob("*.parquet"))):
             store.execute(f"INSERT INTO {schema.name} BY NAME FROM {_PARQUET_FILES} ORDER BY ALL", _escaped(files))

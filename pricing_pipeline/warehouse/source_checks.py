@@ -1,5 +1,7 @@
-"""Findings about the files themselves: what was skipped, dropped or may be counted twice. None blocks."""
+"""Findings about the files themselves: what was skipped, dropped, kept or filled in. None blocks."""
 
+import json
+import shlex
 from collections.abc import Iterator
 from functools import partial
 
@@ -7,28 +9,21 @@ from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.validation import name_key
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.settings.model import Settings
+from pricing_pipeline.warehouse.overlaps import SIDE_BY_SIDE
+from pricing_pipeline.warehouse.product_history import edits_in_words
 from pricing_pipeline.warehouse.roll_up import partial_weeks
-from pricing_pipeline.warehouse.staging import ARCHIVED, CURRENT, current_sources
+from pricing_pipeline.warehouse.staging import CURRENT, current_sources, kept_versions
 from pricing_pipeline.warehouse.store import Store
 
 _warning, _info = (partial(Finding, "row_counts", severity) for severity in ("warning", "info"))
 
 _DATES_DROPPED = f"""
     WITH old AS (
-        SELECT DISTINCT label, date FROM staging.logs JOIN staging.sources USING (source)
+        SELECT DISTINCT replaced_by AS label, date FROM staging.logs JOIN staging.sources USING (source)
         WHERE replaced_by IS NOT NULL AND problem IS NULL
     )
     SELECT label, count(*), min(date) FROM old
     ANTI JOIN (FROM staging.logs SEMI JOIN {CURRENT} USING (source)) USING (date) GROUP BY label ORDER BY label
-"""
-_ARCHIVED_OVERLAP = f"""
-    WITH days AS (
-        SELECT DISTINCT file, signature = '{ARCHIVED}' AS is_archived, date, product_id, coalesce(store_id, '') AS store
-        FROM staging.logs JOIN {CURRENT} AS sources USING (source)
-        ANTI JOIN (SELECT file AS label, line FROM rejected_rows) USING (label, line)
-    )
-    SELECT old.file, min(new.file) FROM days AS old JOIN days AS new USING (date, product_id, store)
-    WHERE old.is_archived AND NOT new.is_archived GROUP BY old.file ORDER BY old.file LIMIT 20
 """
 
 
@@ -37,6 +32,8 @@ def check_sources(store: Store, settings: Settings) -> Iterator[Finding]:
     for source in sources.itertuples():
         if source.kind == "skipped":
             yield (_warning if source.facts.may_hold_data else _info)(f"{source.label} was skipped. {source.note}")
+        for cells in source.facts.errors:
+            yield _warning(f"{source.label}: {cells} They are read as blanks. Mend the formulas, and export it again.")
         for ours, theirs in settings.columns.items() if source.is_archived else ():
             if name_key(theirs) in map(name_key, source.facts.unused):
                 yield _warning(
@@ -49,11 +46,24 @@ def check_sources(store: Store, settings: Settings) -> Iterator[Finding]:
         yield _info(f"The lines cover only part of the week from {week}, so the models leave it out.")
     for label, dates, first in store.rows(_DATES_DROPPED):
         yield _warning(
-            f"{label} no longer has {counted(dates, 'date')} from {first} on, so their rows are gone. To add to the "
-            "logs, give each export a name of its own."
+            f"{label} was corrected, and no longer has {counted(dates, 'date')} from {first} on. Their rows are gone."
         )
-    for archived, present in store.rows(_ARCHIVED_OVERLAP) if settings.input.roll_up else ():
+    yield from map(_info, [*kept_in_words(store), *edits_in_words(store)])
+    if pair := store.recall(SIDE_BY_SIDE):
         yield _warning(
-            f"The archived {archived} and {present} both have lines for the same products and days, and these are "
-            f"added up. If one replaces the other, run `pricing forget` on {archived}."
+            "{} and {} have different sales for the same products and days, as two tills would, so these are added "
+            'up. To confirm that, set overlap = "add" under [input]; if one corrects the other, "newest".'.format(
+                *json.loads(pair)
+            )
+        )
+    if zeros := store.count("filled_zeros"):
+        yield _info(f"{counted(zeros, 'row')} with no sale were filled in. They are listed in filled_zeros.")
+
+
+def kept_in_words(store: Store) -> Iterator[str]:
+    for name, versions, rows, first, last in kept_versions(store):
+        dates = f", dated {first} to {last}" if first else ""
+        yield (
+            f"Kept from {counted(versions, 'older version')} of {name}: {counted(rows, 'line')} that the newest "
+            f"does not replace{dates}. To drop them, run `pricing forget DIR {shlex.quote(name + '@')}`."
         )

@@ -1,10 +1,11 @@
-"""Every line of every file's latest version, kept after the file itself is archived.
+"""Every line of every file that no newer version has replaced, kept after the file itself is archived.
 
 A version that has passed the gate stays until its successor has too, so that removing a file that
 blocked a run brings back the rows that it had replaced.
 """
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -19,7 +20,9 @@ from pricing_pipeline.warehouse.store import Store, quoted
 
 CURRENT = "(SELECT * FROM staging.sources WHERE replaced_by IS NULL)"
 ARCHIVED = "archived"
+IS_ARCHIVED = f"signature IN ('{ARCHIVED}', '')"  # the second, just after a withdrawal has brought it back
 MAX_SPAN_YEARS = 20
+_OLDER = "@[0-9a-f]{8}$"  # after the name of a file that a newer version has taken
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,21 @@ class KnownFile:
     read_with: str
     is_blocking: bool
     has_rows: bool
+    arrived: int
+
+
+@dataclass(frozen=True)
+class Version:
+    sha256: str
+    read_with: str
+    export: str
+    arrived: int
 
 
 def known_files(store: Store) -> dict[str, KnownFile]:
     rows = store.rows(f"""
-        SELECT file, min(signature), min(sha256), min(read_with), bool_or(standing = 'blocking'), sum(data_lines) > 0
+        SELECT file, min(signature), min(sha256), min(read_with), bool_or(standing = 'blocking'), sum(data_lines) > 0,
+            max(arrived)
         FROM {CURRENT} GROUP BY file
     """)
     return {file: KnownFile(*facts) for file, *facts in rows}
@@ -59,29 +72,30 @@ def add_own_columns(store: Store, settings: Settings) -> None:
 @contextmanager
 def noting_changed_dates(store: Store) -> Iterator[None]:
     """Queue the dates whose lines differ after the block. A file that grew by a day queues one date."""
-    before = [source for (source,) in store.rows(f"SELECT source FROM {CURRENT}")]
+    store.execute(f"CREATE OR REPLACE TEMP TABLE was_current AS SELECT source FROM {CURRENT}")
     yield
-    store.execute(
+    queue_dates(
+        store,
         """
-        INSERT INTO staging.waiting_dates
         WITH changed AS (
-            SELECT source, label, CASE WHEN replaced_by IS NULL THEN 1 ELSE -1 END AS sign FROM staging.sources
-            WHERE (replaced_by IS NULL) != (source IN (SELECT unnest(?::INTEGER[])))
+            SELECT source, CASE WHEN replaced_by IS NULL THEN 1 ELSE -1 END AS sign FROM staging.sources
+            WHERE (replaced_by IS NULL) != (source IN (FROM was_current))
         ), lines AS (
             SELECT date, sign, hash(*COLUMNS(* EXCLUDE (source, sign))) AS digest
             FROM staging.logs JOIN changed USING (source) WHERE problem IS NULL
         )
         SELECT date FROM lines GROUP BY date HAVING sum(sign * digest::HUGEINT) != 0
-        EXCEPT FROM staging.waiting_dates
         """,
-        before,
     )
     _delete(store, "replaced_by IS NOT NULL AND standing != 'accepted' OR replaced_by = ''")
 
 
-def add_file(
-    store: Store, file: RawFile, sha256: str, read_with: str, sources: list[Source], settings: Settings
-) -> None:
+def queue_dates(store: Store, query: str, *parameters: object) -> None:
+    new = f"SELECT date FROM ({query}) WHERE date IS NOT NULL EXCEPT FROM staging.waiting_dates"
+    store.execute(f"INSERT INTO staging.waiting_dates {new}", *parameters)
+
+
+def add_file(store: Store, file: RawFile, version: Version, sources: list[Source], settings: Settings) -> None:
     staged_names = {name: control_column(name) for name in settings.model.controls}
     if own := settings.own_segment_column:
         staged_names[own] = segment_column(own)
@@ -90,9 +104,9 @@ def add_file(
         number += 1
         facts = json.dumps(asdict(source.facts))
         store.execute(
-            "INSERT INTO staging.sources VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', NULL)",
+            "INSERT INTO staging.sources VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', NULL, ?, ?)",
             *(number, file.name, source.label, source.kind, source.note, source.data_lines, facts),
-            *(sha256, read_with, file.signature),
+            *(version.sha256, version.read_with, file.signature, version.export, version.arrived),
         )
         blocks = (
             pd.concat([lines, values.rename(columns=staged_names)], axis=1).assign(source=number)
@@ -110,25 +124,54 @@ def supersede(store: Store, old_file: str, new_file: str) -> None:
     )
 
 
-def set_apart(store: Store, file: str, first: date | None, last: date | None) -> None:
-    """A new file has taken an archived one's name. Unless it spans the same dates, the old rows stay, renamed."""
-    outside = store.value(
+def set_apart(store: Store, file: str) -> None:
+    """A new version is about to take the file's name, so the stored one gets another."""
+    naming_it = "FROM rejected_rows WHERE contains(replace(file || ' ' || reason, $1 || '@', ''), $1)"
+    queue_dates(store, naming_it, file)
+    store.execute(
         f"""
-        SELECT min(sha256) FROM staging.logs JOIN {CURRENT} USING (source)
-        WHERE file = ? AND problem IS NULL AND coalesce(date NOT BETWEEN ?::DATE AND ?::DATE, true)
+        UPDATE staging.sources SET file = $1 || '@' || sha256[:8], signature = '{ARCHIVED}',
+            label = $1 || '@' || sha256[:8] || label[len($1) + 1:]
+        WHERE file = $1 AND replaced_by IS NULL
         """,
-        *(file, first, last),
+        file,
     )
-    if outside:
-        store.execute(
-            """
-            INSERT INTO staging.waiting_dates SELECT date FROM rejected_rows WHERE date IS NOT NULL
-            EXCEPT FROM staging.waiting_dates;
-            UPDATE staging.sources SET file = $2, label = $2 || label[len($1) + 1:]
-            WHERE file = $1 AND replaced_by IS NULL
-            """,
-            *(file, f"{file}@{outside[:8]}"),
-        )
+
+
+def split_off(store: Store, table: str, lines: str, successor: str) -> None:
+    """Marks the lines that a query gives, by source and line, as replaced. Where others stay, they become a source."""
+    store.execute(f"""
+        CREATE OR REPLACE TEMP TABLE leaving AS {lines};
+        CREATE OR REPLACE TEMP TABLE parts AS
+        SELECT source, count(*) AS lines, if(lines = any_value(data_lines), source,
+            (SELECT max(source) FROM staging.sources) + row_number() OVER (ORDER BY source)) AS part
+        FROM leaving JOIN staging.sources USING (source) GROUP BY source;
+        INSERT INTO was_current SELECT part FROM parts WHERE source IN (FROM was_current);
+        INSERT INTO staging.sources
+        SELECT old.* REPLACE (part AS source, lines AS data_lines) FROM staging.sources AS old JOIN parts USING (source)
+        WHERE part != source;
+        UPDATE staging.sources AS old SET data_lines = data_lines - lines FROM parts
+        WHERE old.source = parts.source AND part != parts.source;
+        UPDATE staging.{table} AS old SET source = part FROM leaving JOIN parts USING (source)
+        WHERE old.source = leaving.source AND old.line = leaving.line AND part != parts.source;
+        DROP TABLE leaving
+    """)
+    store.execute("UPDATE staging.sources SET replaced_by = ? WHERE source IN (SELECT part FROM parts)", successor)
+
+
+def exports_with_archives(store: Store) -> set[str]:
+    return {export for (export,) in store.rows(f"SELECT DISTINCT export FROM {CURRENT} WHERE {IS_ARCHIVED}")}
+
+
+def kept_versions(store: Store) -> list[tuple[str, int, int, date | None, date | None]]:
+    """For each file whose older versions still have rows: how many versions and rows, and their first and last date."""
+    return store.rows(f"""
+        SELECT regexp_replace(file, '{_OLDER}', '') AS name, count(DISTINCT file), count(*), min(date), max(date)
+        FROM (FROM {CURRENT} WHERE regexp_matches(file, '{_OLDER}')) JOIN (
+            SELECT source, date FROM staging.logs WHERE problem IS NULL
+            UNION ALL SELECT source, NULL FROM staging.products WHERE problem IS NULL
+        ) USING (source) GROUP BY name ORDER BY name LIMIT 20
+    """)
 
 
 def withdraw(store: Store, file: str) -> None:
@@ -137,12 +180,19 @@ def withdraw(store: Store, file: str) -> None:
     store.execute("UPDATE staging.sources SET replaced_by = NULL, signature = '' WHERE replaced_by = ?", file)
 
 
-def forget(store: Store, files: Collection[str]) -> None:
-    """Delete every version of the files."""
-    known = known_files(store)
+def stored_names(files: Collection[str], known: Collection[str]) -> set[str]:
+    """A name that ends in @ stands for all of that file's older versions."""
+    found: set[str] = set()
     for file in files:
-        if file not in known:
+        names = {name for name in known if file in (name, re.sub(_OLDER, "@", name))}
+        if not names:
             raise InputError(f"No rows are stored from '{file}'. Give its path under raw/." + did_you_mean(file, known))
+        found |= names
+    return found
+
+
+def forget(store: Store, files: Collection[str]) -> None:
+    for file in files:
         supersede(store, file, "")
 
 
@@ -168,12 +218,8 @@ def mark_blocking(store: Store, labels: list[str]) -> None:
 
 
 def queue_every_date(store: Store) -> None:
-    store.execute("""
-        INSERT INTO staging.waiting_dates
-        (SELECT date FROM staging.logs WHERE problem IS NULL UNION SELECT date FROM staging.loaded
-         UNION SELECT date FROM rejected_rows WHERE date IS NOT NULL)
-        EXCEPT FROM staging.waiting_dates
-    """)
+    dated = ("staging.logs WHERE problem IS NULL", "staging.loaded", "rejected_rows")
+    queue_dates(store, " UNION ".join(f"SELECT date FROM {table}" for table in dated))
 
 
 def staged_dates(store: Store) -> list[date]:

@@ -1,5 +1,6 @@
 """A database in which every write is one transaction, and every insert goes by column name."""
 
+import re
 import resource
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -24,27 +25,36 @@ _SQL_TYPES = {
 _NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _USUAL_GIB, _THREADS_PER_GIB = 2, 4
 _STORAGE_FAULTS = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
+_UNREADABLE = (duckdb.InternalError, duckdb.SerializationException)
+_SIGNS_OF_DAMAGE = re.compile(
+    "corrupt|checksum|not a valid duckdb|could not read (enough|all) bytes|serializ|replay|version number", re.I
+)
+
+
+class DamagedError(PricingError):
+    """A database file that DuckDB cannot make sense of."""
 
 
 class Store:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, shown_as: Path) -> None:
         self._connection = connection
         self._in_transaction = False
-        self.path = path
+        self.path, self._shown_as = path, shown_as
 
     def execute(self, sql: str, *parameters: object) -> duckdb.DuckDBPyConnection:
-        with _storage_faults(self.path):
+        with _storage_faults(self._shown_as):
             return self._connection.execute(sql, parameters or None)
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
-        return self.execute(sql, *parameters).fetchall()
+        with _storage_faults(self._shown_as):
+            return self.execute(sql, *parameters).fetchall()
 
     def value(self, sql: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""
         return next((row[0] for row in self.rows(sql, *parameters)), None)
 
     def frame(self, sql: str, *parameters: object) -> pd.DataFrame:
-        with _storage_faults(self.path):
+        with _storage_faults(self._shown_as):
             result = self._connection.sql(sql, params=parameters or None).to_arrow_table()
         # Through Arrow, because text then stays in Arrow memory instead of becoming Python objects.
         fields = [
@@ -65,7 +75,7 @@ class Store:
     def insert(self, table: str, rows: pd.DataFrame | pyarrow.RecordBatchReader) -> None:
         # DuckDB finds this variable by name. Registered instead, the rows would be kept until the commit.
         incoming = pyarrow.Table.from_pandas(rows, preserve_index=False) if isinstance(rows, pd.DataFrame) else rows  # noqa: F841
-        with _storage_faults(self.path):
+        with _storage_faults(self._shown_as):
             self._connection.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
 
     def replace(self, schema: pa.DataFrameSchema, frame: pd.DataFrame | None = None) -> None:
@@ -114,12 +124,12 @@ class Store:
 
 
 @contextmanager
-def connect(path: Path) -> Iterator[Store]:
-    with _storage_faults(path):
+def connect(path: Path, copy_of: Path | None = None) -> Iterator[Store]:
+    with _storage_faults(copy_of or path):
         connection = duckdb.connect(path, config=dict(_NO_DOWNLOADS))
     with connection:
         connection.execute("SET enable_progress_bar = false")
-        yield Store(connection, path)
+        yield Store(connection, path, copy_of or path)
 
 
 def quoted(name: str) -> str:
@@ -155,8 +165,22 @@ def _storage_faults(path: Path) -> Iterator[None]:
             f"DuckDB ran out of memory, or of disk to work on: {str(error).splitlines()[0]}\nRaise database_memory_gib "
             "under [operations], or free some disk space, and run again."
         ) from None
-    except _STORAGE_FAULTS as error:
+    except duckdb.Error as error:
+        cause = str(error).splitlines()[0]
+        # A statement's own errors can quote a user's text, so only these are searched.
+        is_of_the_file = type(error) is duckdb.Error or isinstance(error, (*_STORAGE_FAULTS, *_UNREADABLE))
+        if is_of_the_file and _SIGNS_OF_DAMAGE.search(str(error)):
+            raise _damaged(path, cause) from None
+        if not isinstance(error, _STORAGE_FAULTS):
+            raise
         raise PricingError(
-            f"{path} could not be read or written: {error}\nFree some disk space, or close whatever has it "
-            "open, and run again. If it is damaged, delete it: warehouse.duckdb then restores it."
+            f"{path} could not be read or written: {cause}\nFree some disk space, or close whatever has it open, and "
+            "run again."
         ) from None
+
+
+def _damaged(path: Path, cause: str) -> DamagedError:
+    return DamagedError(
+        f"{path} is damaged: {cause}\nMove it away and run again: .pricing/store.duckdb and warehouse.duckdb each "
+        "restore the other. If both are damaged, copy warehouse.duckdb from a backup, or start again from raw/."
+    )

@@ -10,6 +10,7 @@ from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import counted, some_of
+from pricing_pipeline.core.market.equation import net_price
 from pricing_pipeline.core.market.panel import Panel
 
 _finding = partial(Finding, "assumptions")
@@ -24,8 +25,8 @@ def check_assumptions(panel: Panel, fit: DemandFit | None) -> Iterator[Finding]:
     if inferred.any():
         yield _finding(
             "warning" if panel.randomised[inferred[panel.series]].any() else "info",
-            f"There is no list price for {named(inferred)}. The most common non-randomised price stands in, "
-            "or else the median. Supply list_price in products to set it.",
+            f"There is no list price for {named(inferred)}. The latest regular price stands in. "
+            "Supply list_price in products to set it.",
         )
     has_store = panel.catalogue["store_id"].notna()
     if (mixed := ~has_store & has_store.groupby(panel.product_of_series).transform("any")).any():
@@ -34,11 +35,18 @@ def check_assumptions(panel: Panel, fit: DemandFit | None) -> Iterator[Finding]:
             f"Some rows have no store_id for {named(mixed.to_numpy())} that others sell in stores. They count as one "
             "more store. Fill in the store, or remove them if they are totals.",
         )
-    uncosted = np.isnan(panel.unit_cost[panel.last_row])
+    uncosted = panel.catalogue["unit_cost"].isna().to_numpy()
     if uncosted.all():
         yield _finding("info", "There are no costs, so figures are revenue, not margin. Supply unit_cost for margin.")
     elif uncosted.any():
         yield _finding("warning", f"Margins leave out {named(uncosted)} with no unit_cost. Supply it in products.")
+    today = panel.catalogue
+    if (loses := (net_price(today["list_price"], today["tax_rate"]) < today["unit_cost"]).to_numpy()).any():
+        yield _finding(
+            "warning",
+            f"The list price is below cost for {named(loses)}. Draws and plans use only prices that cover the cost, "
+            "and leave alone a product that has none. To allow a loss, set below_cost = true under [rules].",
+        )
     if fit is None:
         return
     withdrawn = ~fit.series["on_sale"].to_numpy()

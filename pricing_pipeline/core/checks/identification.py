@@ -56,8 +56,8 @@ def check_identification(panel: Panel, fit: DemandFit | NotIdentifiedError, opti
 
 def doubts_about(fit: DemandFit) -> list[str]:
     """The fault, if any, that makes the fit unfit to set prices by, whatever the evidence."""
-    if fit.model.lacks_zeros:
-        return [ZEROS_ABSENT]
+    if fit.selection_bias:
+        return [fit.selection_bias]
     if fit.has_positive_slope:
         return [
             f"The fit has a positive slope ({_shown(fit)}): sales rise with price. Either prices follow demand, "

@@ -16,7 +16,7 @@ from pricing_pipeline.core.errors import counted
 from pricing_pipeline.core.market.draws import draws_of
 from pricing_pipeline.core.market.ladder import charges
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.support import could_draw
+from pricing_pipeline.core.market.support import Support
 
 _finding = partial(Finding, "propensity_calibration", "warning")
 _FALSE_ALARM_RATE = 0.005
@@ -29,14 +29,15 @@ def check_propensity_calibration(panel: Panel, ladder: Floats) -> Iterator[Findi
     if not len(rows):
         return
     rows = np.sort(rows[group_first(draws_of(panel, rows))])
-    recorded = panel.recorded.chance_of(rows, panel.multiplier[rows], panel.list_price[rows])
+    recorded = panel.recorded.chance_of(rows, panel.drawn_multiplier[rows], panel.list_price[rows])
     if differing := int(np.sum(np.abs(recorded - panel.probability[rows]) > 0.006)):
         yield _finding(
             f"On {counted(differing, 'draw')}, assignment_prob is not the entry of assignment_probs. {_ADVICE}"
         )
 
+    support = Support(panel, rows)
     for multiplier in ladder.tolist():
-        is_open = could_draw(panel, rows, np.full((1, len(rows)), multiplier))[0]
+        is_open = support.could_draw(np.full((1, len(rows)), multiplier))[0]
         drawn, expected, trials = _counts(panel, rows[is_open], multiplier)
         if (
             expected
@@ -53,7 +54,7 @@ def check_propensity_calibration(panel: Panel, ladder: Floats) -> Iterator[Findi
 def _counts(panel: Panel, rows: Ints, multiplier: float) -> tuple[float, float, int]:
     """Successes, expected successes and trials of a binomial with the same spread."""
     list_price = panel.list_price[rows]
-    matches = charges(panel.multiplier[rows], multiplier, list_price)
+    matches = charges(panel.drawn_multiplier[rows], multiplier, list_price)
     recorded = panel.recorded.chance_of(rows, multiplier, list_price)
     if not np.isnan(recorded).any():
         return float(matches.sum()), float(recorded.sum()), len(rows)

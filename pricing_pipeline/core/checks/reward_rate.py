@@ -26,7 +26,7 @@ def check_reward_rate(panel: Panel, ladder: Floats, accepted: Collection[date] =
     try:
         # An empty shelf is no broken feed, and has a check of its own.
         sample = build_sample(panel, sales_of(panel, everything), ~panel.with_empty_shelves().sold_out)
-        rung = rung_of(panel.multiplier[sample.rows], panel.list_price[sample.rows], ladder)
+        rung = rung_of(panel.drawn_multiplier[sample.rows], panel.list_price[sample.rows], ladder)
         found = find_anomalies(sample, rung)
     except NotIdentifiedError as error:
         return [Finding("reward_rate", "info", f"Sales could not be checked. {error}")], in_error

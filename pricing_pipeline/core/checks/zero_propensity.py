@@ -14,7 +14,7 @@ _finding = partial(Finding, "zero_propensity")
 
 
 def check_zero_propensity(panel: Panel, ladder: Floats) -> Iterator[Finding]:
-    rung = rung_of(panel.multiplier, panel.list_price, ladder)
+    rung = rung_of(panel.drawn_multiplier, panel.list_price, ladder)
     charged = np.isin(np.arange(len(ladder)), rung[~panel.randomised])
     rows = np.flatnonzero(panel.randomised)
     drawn = np.isin(np.arange(len(ladder)), rung[rows])

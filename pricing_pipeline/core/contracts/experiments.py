@@ -51,6 +51,13 @@ ASSIGNMENTS = table(
     seed=count("With the date, it fixes the draw."),
 )
 
+WITHDRAWN_ASSIGNMENTS = table(
+    "withdrawn_assignments",
+    "Price decisions that were withdrawn before their hold began.",
+    **ASSIGNMENTS.columns,
+    withdrawn_at=text("When, in UTC, as in its file's name."),
+)
+
 BANDIT_STUDY = table(
     "bandit_study",
     "What each way of drawing prices would lose over a year, in the simulator. It runs only on request.",

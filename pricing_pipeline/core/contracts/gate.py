@@ -32,6 +32,14 @@ HELD_OUT_ROWS = table(
     store_id=STORE,
 )
 
+FILLED_ZEROS = table(
+    "filled_zeros",
+    "Rows of logs that no file has: periods in which an order export shows no sale of a product that was on sale.",
+    date=day("The period."),
+    product_id=PRODUCT,
+    store_id=STORE,
+)
+
 DAILY_SALES = table(
     "daily_sales",
     "The whole shop's sales in each period, by log.",

@@ -13,6 +13,7 @@ from pricing_pipeline.core.contracts.columns import (
     STORE,
     day,
     number,
+    table,
     text,
     with_columns,
 )
@@ -60,6 +61,12 @@ LOGS = pa.DataFrameSchema(
         ),
         "reference_price": number("The price that customers expected.", POSITIVE, nullable=True),
         "stock": number("Units left at the period's end. 0 is sold out, and less is unknown.", nullable=True),
+        "assigned_multiplier": number(
+            "The multiple of list price drawn, whatever was charged.", POSITIVE, nullable=True
+        ),
+        "display_price": number(
+            "The price on display, where coupons made the one paid lower.", POSITIVE, nullable=True
+        ),
     },
     unique=["date", "product_id", "store_id"],
 )
@@ -83,6 +90,16 @@ PRODUCTS = pa.DataFrameSchema(
     unique=["product_id"],
 )
 
+PRODUCT_HISTORY = table(
+    "product_history",
+    "List prices and costs that products had before they were edited.",
+    product_id=PRODUCT,
+    field=text("The column of products.", among=("list_price", "unit_cost")),
+    value=number("What it was."),
+    until=day("The last date for which that holds."),
+)
+
+ORDER_ID = "order_id"  # of lines that are rolled up, and so no column of logs
 _MODEL_TERMS = ("long_run", "short_run", "loss_extra", "memory", "weekend")
 
 

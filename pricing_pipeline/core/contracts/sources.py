@@ -8,6 +8,7 @@ if TYPE_CHECKING:  # listing the files must not wait for pandas
     import pandas as pd
 
 Kind = Literal["logs", "products", "skipped"]
+TOTAL = r"^((grand|sub)[ -]?)?(totals?|totale?|sum|summe|gesamt):?$"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Facts:
     first_day: int | None = None  # the number that start_date was taken to name
     start_key: str | None = None  # the entry of start_dates that dated it
     may_hold_data: bool = False  # though it was skipped
+    errors: list[str] = field(default_factory=list)  # sentences on cells such as #N/A that were read as blanks
 
 
 @dataclass(frozen=True)

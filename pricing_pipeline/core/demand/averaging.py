@@ -13,14 +13,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
-from pricing_pipeline.core.arrays import Floats, Ints
+from pricing_pipeline.core.arrays import Bools, Floats, Ints, ratio
 from pricing_pipeline.core.demand.covariance import with_ridge
 
 _SIZES = np.array([0.0, 0.15, 1.0])  # absent, small and large, as shares of a term's scale
 _WINDOW = 6.0  # of log probability below the best model's, beyond which a model is not worth trying
 _EXPANDED_AT_ONCE, _MOST_ROUNDS = 24, 14
 _LEAST_CHANCE = 0.04  # a term that is less likely than this is left out
+_CHANCE_OF_THE_OTHER_SIGN = 0.05
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Prior:
     scale: float = np.inf
     chance: float = 1.0
     mean: float = 0.0  # only for a term that is certain
+    is_negative: bool = False  # nearly always; only for one that is not
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ def averaged(gradient: Floats, hessian: Floats, priors: Sequence[Prior]) -> Cent
         hessian[np.ix_(unsure, unsure)] + across.T @ follows[sure],
         np.array([each.scale for each in priors if each.chance < 1])[:, None] * _SIZES,
         np.log(np.c_[1 - chance[unsure], chance[unsure] / 2, chance[unsure] / 2]),
+        np.array([each.is_negative for each in priors])[unsure],
     )
     optional = models.average()
     mean, covariance = follows @ optional.mean, follows @ optional.covariance @ follows.T
@@ -79,10 +83,15 @@ class _Models:
     hessian: Floats
     scales: Floats  # (terms, sizes)
     log_prior: Floats  # (terms, sizes)
+    is_negative: Bools
 
     def average(self) -> Centre:
         models = self._search()
         log_weight, means, covariances = self._solve(models)
+        # A prior that is nearly all on one side gains or loses by how much of the posterior lies there.
+        above = ndtr(ratio(means, np.sqrt(np.diagonal(covariances, 0, 1, 2).clip(0))))
+        agrees = above * _CHANCE_OF_THE_OTHER_SIGN + (1 - above) * (1 - _CHANCE_OF_THE_OTHER_SIGN)
+        log_weight = log_weight + np.log(2 * agrees) @ self.is_negative
         weight = np.exp(log_weight - log_weight.max())
         evidence = log_weight.max() + np.log(weight.sum()) - self.log_prior[:, 0].sum()
         is_unlikely = (weight @ (models > 0) < _LEAST_CHANCE * weight.sum()) & (models[weight.argmax()] == 0)

@@ -58,8 +58,9 @@ class Baseline:
         columns = {
             "series": np.arange(panel.n_series),
             "on_sale": is_current & group_any(panel.series, self._recent),
-            "list_price": panel.list_price[last],
-            "unit_cost": panel.unit_cost[last],
+            "base_price": panel.list_price[last],
+            "lowest_tested": 0.0,
+            "highest_tested": np.inf,
             "price": panel.price[last],
             "reference": references_today(panel, form),
             "level": self.levels.level,
@@ -123,7 +124,8 @@ class Baseline:
 
     @cached_property
     def _is_ordinary(self) -> Bools:
-        return charges(self.panel.multiplier, 1.0, self.panel.list_price) | self.panel.randomised
+        panel = self.panel
+        return charges(panel.price / panel.regular_price, 1.0, panel.list_price) | panel.randomised
 
     @cached_property
     def _recent(self) -> Bools:

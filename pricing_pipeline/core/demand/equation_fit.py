@@ -208,7 +208,7 @@ class EquationFit:
 
     def model(self, sums: Sums, terms: Sequence[Term], priors: Mapping[str, Prior]) -> Mixed:
         """Of those terms that these prices can tell from the others."""
-        priors = {term.name: Prior(term.scale, term.chance, term.mean) for term in terms} | dict(priors)
+        priors = {term.name: Prior(term.scale, term.chance, term.mean, term.is_step) for term in terms} | dict(priors)
         optional = {term.name for term in terms if term.chance < 1 and term.topic != "price"}
         gram = sums.hessian.sum(axis=0)[:, : len(sums.names)]
         basic = [at for at, name in enumerate(sums.names) if name not in optional and name != MEMORY]

@@ -19,6 +19,7 @@ from pricing_pipeline.core.demand.rows import FittedRows
 from pricing_pipeline.core.demand.sample import Sample, visits_of
 from pricing_pipeline.core.market.gaps import lacks_zeros
 from pricing_pipeline.core.market.logged_prices import Form
+from pricing_pipeline.core.market.overrides import is_biased_by_overrides
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.terms import CROSS, HIGHER_ORDER, LONG_RUN, MEMORY, PRICE_TERMS, term_named
 
@@ -55,7 +56,7 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
     std_errors, levels = dict(errors.std_errors), baseline.levels
     if "weekend" not in estimates and levels.weekend_std_error is not None:
         estimates["weekend"], std_errors["weekend"] = levels.weekend, levels.weekend_std_error
-    multipliers = sample.prices(form).multiplier
+    multipliers = _multipliers(sample)
     mixed = learned.equations[0].mixed if learned.equations else None
     is_shared = CROSS.name in response.slopes and CROSS.name not in learned.equations[0].varying
     shrinkage = mixed.if_certain(CROSS.name) if mixed and is_shared else (0.0, 0.0)
@@ -72,6 +73,7 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
         time_effects=sample.effects.dates is not None,
         evidence=evidence,
         lacks_zeros=lacks_zeros(panel),
+        biased_by_overrides=sample.is_randomised and is_biased_by_overrides(panel),
         rows=len(sample.rows),
         draws=group_count(sample.draws) if sample.is_randomised else 0,
         degrees_of_freedom=errors.degrees_of_freedom,
@@ -97,7 +99,7 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
         anchors=learned.anchors.assign(evidence=evidence),
         products=_product_table(sample, learned, errors, weight),
         slopes=slope_table(baseline),
-        series=baseline.series().assign(evidence=evidence),
+        series=baseline.series().assign(**_tested_prices(sample), evidence=evidence),
         outlook=baseline.outlook.table(),
         recent_prices=baseline.recent_prices(),
         misfits=misfits,
@@ -142,6 +144,22 @@ def slope_table(baseline: Baseline) -> pd.DataFrame:
             "recent_mean": np.concatenate([baseline.levels.means.get(name, np.zeros(len(ids))) for name in slopes]),
         }
     )
+
+
+def _multipliers(sample: Sample) -> Floats:
+    return (sample.panel.drawn_multiplier if sample.is_randomised else sample.panel.multiplier)[sample.rows]
+
+
+def _tested_prices(sample: Sample) -> dict[str, Floats]:
+    """By series: its own in the evidence, and the shop's range of multipliers on the list price that it had then."""
+    panel, multiplier = sample.panel, _multipliers(sample)
+    series, list_price = panel.series[sample.rows], panel.list_price[sample.rows]
+    then = panel.list_price[panel.last_row]
+    then[series[::-1]] = list_price[::-1]
+    lowest, highest = then * multiplier.min(), then * multiplier.max()
+    np.minimum.at(lowest, series, multiplier * list_price)
+    np.maximum.at(highest, series, multiplier * list_price)
+    return {"lowest_tested": lowest, "highest_tested": highest}
 
 
 def _plain(sample: Sample, learned: Learned, memory_is_estimated: bool) -> _Errors:

@@ -46,7 +46,8 @@ def pulls(equation: EquationFit, prices: LoggedPrices, pull: Floats) -> Floats:
 
     def mixture(with_slopes: bool) -> tuple[Floats, float]:
         """The chance that each competes, and the log-likelihood."""
-        level, alone, by_slope = 1.0, 0.3, np.zeros(len(pull))
+        level, alone = 1.0, 0.3
+        by_slope: Floats | float = 0.0
         for _ in range(_STEPS):
             if_alone = np.log(alone) + measured.log_density(0, 0)
             if_not = np.log1p(-alone) + measured.log_density(level, _SPREAD * level)

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats, t_quantile
-from pricing_pipeline.core.demand.equation_fit import CLEAR
+from pricing_pipeline.core.demand.equation_fit import CLEAR, LIKELY
 from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.market.calendar import WEEKDAYS, Calendar
 from pricing_pipeline.core.market.equation import Anchor, Family
+from pricing_pipeline.core.market.gaps import ZEROS_ABSENT
 from pricing_pipeline.core.market.groups import Groups, group_of, shares_within
 from pricing_pipeline.core.market.logged_prices import Form
+from pricing_pipeline.core.market.overrides import BIASED_BY_OVERRIDES
 from pricing_pipeline.core.market.prices import REMEMBERED_DAYS, HeldPrices
 from pricing_pipeline.core.market.shop import STANDING, Measure, Shop
 from pricing_pipeline.core.market.supply import Supply
@@ -40,6 +42,7 @@ class Model:
     time_effects: bool
     evidence: Evidence
     lacks_zeros: bool
+    biased_by_overrides: bool
     rows: int
     draws: int
     degrees_of_freedom: int
@@ -101,13 +104,26 @@ class DemandFit:
         return self.first_response[0] >= 0 or slope - reach > 0
 
     @property
+    def selection_bias(self) -> str | None:
+        """Why the rows that were fitted are not a fair sample, if they are not."""
+        if self.model.lacks_zeros:
+            return ZEROS_ABSENT
+        return BIASED_BY_OVERRIDES if self.model.biased_by_overrides else None
+
+    @property
     def has_cross_effects(self) -> bool:
         """Whether products clearly respond to their category's prices."""
         return any(term_named(name).is_one_of(CROSS) for name in self.terms.loc[self.terms["chance"] >= CLEAR, "term"])
 
     @property
     def unseen_switching(self) -> float:
-        """How much steeper than fitted the cross slope may well be, beyond what a usual experiment leaves open."""
+        """How much steeper than fitted the cross slope may well be, beyond what a usual experiment leaves open.
+
+        With no categories it is nearly always that open, so there it counts only once the draws point to switching.
+        """
+        is_suspected = (self.terms.loc[self.terms["term"] == CROSS.name, "chance"] >= LIKELY).any()
+        if self.products["category"].isna().all() and not is_suspected:
+            return 0.0
         variance = self.covariance_of([CROSS.name])[0, 0]
         return float(np.sqrt(max(variance - _USUAL_CROSS_ERROR**2, 0)))
 

@@ -31,6 +31,7 @@ from pricing_pipeline.core.market.terms import (
 )
 
 _FEWEST_PRODUCTS_TO_VARY = 3
+_CHANCE_OF_ONE_GROUP = 0.15  # that a shop with no categories responds to its prices as a whole
 _MOST_ROUNDS = 7
 _SETTLED, _PULL_SETTLED, _MEMORY_SETTLED = 0.02, 0.1, 0.12  # moves between two rounds
 _MOST_RUNGS, _LEAST_SHARE_OF_A_RUNG, _NEAREST_RUNGS = 11, 0.01, 0.025
@@ -109,6 +110,8 @@ class _Offer:
     def optional(self, anchor: Anchor) -> list[Term]:
         """Where prices were not drawn, finer terms would only fit whatever moved them."""
         terms = optional_terms(anchor, self.rungs) if self.sample.is_randomised else [CROSS]
+        if self.sample.panel.products["category"].isna().all():
+            terms = [replace(term, chance=_CHANCE_OF_ONE_GROUP) if term == CROSS else term for term in terms]
         barred = {"category": not self.has_neighbours, "earlier": self.options.anchor == "none"}
         return [term for term in terms if not barred.get(term.topic) and term.name not in self.sample.panel.controls]
 
@@ -174,7 +177,7 @@ def _may_have_bent_memory(sales: EquationFit, form: Form, options: ModelOptions)
 
 def rungs_of(sample: Sample) -> list[float]:
     """The multipliers that were charged most, to the percent. A step may lie between any two."""
-    percent = np.rint(100 * sample.latest_prices.multiplier).astype(np.intp)
+    percent = np.rint(100 * sample.panel.drawn_multiplier[sample.rows]).astype(np.intp)
     share = np.bincount(percent) / len(percent)
     rungs: list[float] = []
     for each in np.argsort(-share, kind="stable")[: np.sum(share >= _LEAST_SHARE_OF_A_RUNG)] / 100:

@@ -109,7 +109,7 @@ class Stock:
 
     @cached_property
     def _share_unseen(self) -> Floats:
-        absent = group_sum(self.panel.series[self._rows], self._since_count[1], self.panel.n_series)
+        absent = group_sum(self.panel.series[self._rows], 1.0 * self._since_count[1], self.panel.n_series)
         return absent / (absent + np.bincount(self.panel.series)) * self.has_gaps_with_demand
 
     @cached_property

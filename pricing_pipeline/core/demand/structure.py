@@ -12,8 +12,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize_scalar
+from scipy.special import stdtrit
 
-from pricing_pipeline.core.arrays import Floats, t_quantile
+from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.demand.averaging import Prior
 from pricing_pipeline.core.demand.equation_fit import LIKELY, EquationFit
 from pricing_pipeline.core.demand.mixed import Mixed
@@ -178,5 +179,5 @@ def _may_be_large(pilot: EquationFit, model: Mixed) -> bool:
     at, count = model.sums.names.index(SHORT_RUN.name), len(model.by_product)
     long_run, short_run = model.by_product.mean(axis=0)[[0, at]]
     std_error = np.sqrt(model.covariance_of_average(np.full(count, 1 / count))[at, at])
-    lowest = short_run - t_quantile(pilot.sample.clusters.degrees_of_freedom) * std_error
+    lowest = short_run - stdtrit(pilot.sample.clusters.degrees_of_freedom, 0.95) * std_error  # one side is in question
     return bool(lowest < -max(1.25, 0.4 * abs(long_run + short_run)))

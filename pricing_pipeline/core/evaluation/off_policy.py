@@ -15,11 +15,10 @@ from pricing_pipeline.core.evaluation.importance import Estimate, Weights, estim
 from pricing_pipeline.core.evaluation.model_assisted import ONE_AT_A_TIME, ModelOnRows
 from pricing_pipeline.core.evaluation.rewards import Reward, products_of, rows_with_reward, unit_worth
 from pricing_pipeline.core.market.draws import draws_of
-from pricing_pipeline.core.market.gaps import ZEROS_ABSENT
 from pricing_pipeline.core.market.ladder import charges
 from pricing_pipeline.core.market.logged_prices import STATIC, Form
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.support import could_draw
+from pricing_pipeline.core.market.support import Support
 from pricing_pipeline.core.policies.paths import RUNS
 from pricing_pipeline.core.policies.protocol import Policy, learns
 
@@ -55,7 +54,8 @@ class _Log:
 
         panel, rows = self.panel, self.rows
         target = np.sum(
-            one_step.probabilities * charges(panel.multiplier[rows], one_step.multipliers, panel.list_price[rows]),
+            one_step.probabilities
+            * charges(panel.drawn_multiplier[rows], one_step.multipliers, panel.list_price[rows]),
             axis=0,
         )
         weights = Weights.of(panel.probability[rows], target, self._draws)
@@ -71,8 +71,8 @@ class _Log:
             ]
             assisted, correction = self._model.estimates(one_step, paths, weights)
             estimates += assisted
-        if self.fit and self.fit.model.lacks_zeros:
-            estimates = [replace(each, reason=ZEROS_ABSENT) for each in estimates]
+        if self.fit and self.fit.selection_bias:
+            estimates = [replace(each, reason=self.fit.selection_bias) for each in estimates]
         table = estimates_table(estimates, weights, float(self._earned.mean()))
         return table.assign(logs_less_model=correction.value, logs_less_model_reach=correction.reach)
 
@@ -85,13 +85,17 @@ class _Log:
         return choices_of(self.panel, self._form, self._opening, policy, seed).take(self._positions)
 
     def _lack_of_support(self, choices: Choices) -> str | None:
-        closed = (choices.probabilities > 0) & ~could_draw(self.panel, self.rows, choices.multipliers)
+        closed = (choices.probabilities > 0) & ~self._support.could_draw(choices.multipliers)
         if not closed.any():
             return None
         products = products_of(self.panel, self.rows[closed.any(axis=0)])
         prices = some_of(f"{multiplier:.2f}" for multiplier in np.unique(choices.multipliers[closed].round(2)))
         named = f"{counted(len(products), 'product')} ({some_of(products)})"
-        return f"The experiment could not draw {prices} of list price for {named}."
+        return f"The experiment could not draw {prices} of list price for {named}, as far as its logs show."
+
+    @cached_property
+    def _support(self) -> Support:
+        return Support(self.panel, self.rows)
 
     @cached_property
     def _form(self) -> Form:

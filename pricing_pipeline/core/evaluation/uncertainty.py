@@ -37,8 +37,7 @@ class Uncertainty:
         shared, model = np.array([gradient[name].sum() for name in self.names]), self.fit.model
         shift, variance = 0.0, shared @ self.shared @ shared
         if model.cross_variance_saved:
-            with_cross = self.fit.covariance_of(self.names)[at := self.names.index(CROSS.name)]
-            slope = float(shared @ with_cross / with_cross[at])
+            slope = float(shared @ self._with_cross)
             shift, variance = slope * model.cross_shrinkage, variance + slope**2 * model.cross_variance_saved
         centred = np.array([gradient[name] - self._weight * gradient[name].sum() for name in self.varying])
         for member, covariance in self._departures if self.varying else ():
@@ -63,6 +62,9 @@ class Uncertainty:
         freedom = fit.model.degrees_of_freedom
         tails = np.sqrt(freedom / chdtri(freedom, random.uniform(1e-3, 1 - 1e-3, (draws, 1))))
         shared = tails * (normal(len(self.names)) @ _root(self.shared).T)
+        if fit.model.cross_variance_saved and fit.products["category"].isna().all():  # its prior gives no assurance
+            cross = fit.model.cross_shrinkage + np.sqrt(max(fit.model.cross_variance_saved, 0)) * normal(1)
+            shared = shared + cross * self._with_cross
         moves = dict(zip(self.names, shared.T[..., None], strict=True))
         weight = (self._weight / np.bincount(product, minlength=len(self._weight)).clip(1))[product] / chance + 1e-12
         for member, covariance in self._departures if self.varying else ():
@@ -101,6 +103,12 @@ class Uncertainty:
             by_test, at = squares.groupby("test")[["effect", "price"]].sum(), self.names.index(LONG_RUN.name)
             covariance[at, at] += (by_test["effect"] / by_test["price"]).sum()
         return covariance
+
+    @cached_property
+    def _with_cross(self) -> Floats:
+        """How each slope moves with the cross slope."""
+        covariance = self.fit.covariance_of(self.names)[at := self.names.index(CROSS.name)]
+        return covariance / covariance[at]
 
     @cached_property
     def varying(self) -> list[str]:

@@ -11,12 +11,12 @@ from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.core.evaluation.rewards import unit_margin
 from pricing_pipeline.core.experiments import strategies
 from pricing_pipeline.core.experiments.bounds import bounded
 from pricing_pipeline.core.experiments.learning import evidence_for, learn
 from pricing_pipeline.core.experiments.options import DrawOptions, Strategy
 from pricing_pipeline.core.experiments.planning import assumed_fit
+from pricing_pipeline.core.market.equation import net_price
 from pricing_pipeline.core.market.ladder import shelf_price
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.recorded import probabilities_text
@@ -47,6 +47,9 @@ def assign_prices(
     rules.require_known(shop.ids["product_id"])
     is_on_sale = panel.period[panel.last_row] >= panel.n_periods - panel.calendar.periods_in(ON_SALE_DAYS)
     takes_part = is_on_sale & taking_part(shop.ids["product_id"], is_on_sale, options.product_count)
+    takes_part &= ~menu.is_excluded | shop.ids["product_id"].isin(rules.exclude).to_numpy()  # no price covers its cost
+    if not takes_part.any():
+        raise InputError("No price of the ladder covers any product's cost. Check the costs, or set below_cost = true.")
     is_open = distinct_rungs(menu, menu.open_after(shop.price))
     if (is_stuck := takes_part & ~is_open.any(axis=0)).any():
         raise InputError(conflict_of(shop, menu, np.array(options.ladder), int(is_stuck.argmax())))
@@ -79,7 +82,8 @@ def probabilities(
     panel: Panel, fit: DemandFit | None, menu: Menu, is_open: Bools, options: DrawOptions, random: np.random.Generator
 ) -> tuple[Floats, np.ndarray]:
     """(rungs, series), and the strategy behind each series'. One with no cost, or nothing to go by, gets the split."""
-    margins = unit_margin(panel, panel.last_row, menu.multipliers * menu.list_price)
+    tax_rate, unit_cost = panel.catalogue[["tax_rate", "unit_cost"]].to_numpy(float).T
+    margins = net_price(menu.multipliers * menu.list_price, tax_rate) - unit_cost
     has_cost = ~np.isnan(margins[0])
     if options.strategy not in (None, "split") and not has_cost.any():
         raise InputError(

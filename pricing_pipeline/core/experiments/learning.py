@@ -25,6 +25,7 @@ _FADED_AWAY = 0.01
 def panel_for_drawing(
     logs: pd.DataFrame,
     products: pd.DataFrame,
+    history: pd.DataFrame,
     date: np.datetime64,
     options: DrawOptions,
     controls: Sequence[str],
@@ -32,7 +33,7 @@ def panel_for_drawing(
 ) -> Panel:
     """The logs before the date, with a series for each new product, and no trust in rows that are in error."""
     logs, new = _with_new_products(logs[logs["date"] < date], products, date)
-    panel = build_panel(logs, products, controls)
+    panel = build_panel(logs, products, history, controls)
     is_real = ~panel.catalogue["product_id"].isin(new).to_numpy()[panel.series]
     matured = is_real & ~pending_rows(panel, options.reward_delay_days, date)
     _, in_error = check_reward_rate(panel.trusting(matured), np.array(options.ladder), accepted)

@@ -40,6 +40,7 @@ def assumed_fit(panel: Panel) -> DemandFit:
         time_effects=False,
         evidence="observational",
         lacks_zeros=False,
+        biased_by_overrides=False,
         rows=0,
         draws=0,
         degrees_of_freedom=1,
@@ -58,7 +59,7 @@ def assumed_fit(panel: Panel) -> DemandFit:
 def planning_shop(panel: Panel, fit: DemandFit | None) -> tuple[Shop, str]:
     """The series on sale, and whether its slopes are fitted or assumed. Slopes from history would mislead."""
     if fit and fit.model.evidence == "randomised" and not fit.has_positive_slope:
-        return fit.shop, "fitted"
+        return fit.shop.beyond_evidence(), "fitted"
     shop = assumed_fit(panel).shop
     if shop.ids.empty:
         raise NotIdentifiedError("No product has usable rows at the end of the logs.")
@@ -94,7 +95,9 @@ def simulated_panel(
         product_id=pd.array([f"{number:06d}" for number in range(count)], "str"),
         min_price=np.nan,
         max_price=np.nan,
+        list_price=shop.list_price,
         list_price_inferred=False,
+        unit_cost=shop.unit_cost if shop.measure == "margin" else 0.0,
         tax_rate=shop.tax_rate if shop.measure == "margin" else 0.0,
     )
     unknown = np.full(prices.size, np.nan)
@@ -105,12 +108,14 @@ def simulated_panel(
         period=period,
         price=prices.ravel(),
         list_price=shop.list_price[series],
-        unit_cost=(shop.unit_cost if shop.measure == "margin" else np.zeros(count))[series],
+        regular_price=shop.list_price[series],
+        unit_cost=catalogue["unit_cost"].to_numpy()[series],
         units=units.ravel(),
         sessions=sessions.ravel() if shop.family == "binomial" else unknown,
         stock=unknown,
         proxy=unknown,
         probability=probability.ravel(),
+        assigned=unknown,
         assignment=period // hold * count + series,
         recorded=Recorded(np.full(prices.size, -1), np.zeros((0, 1)), np.zeros((0, 1))),
         supplied_reference=unknown,

@@ -38,7 +38,7 @@ class Arms:
         sales = sales_of(panel, panel.randomised)
         rows = np.flatnonzero(panel.randomised & panel.trusted & (sales.exposure > 0))
         series = panel.series[rows]
-        on_arm = charges(panel.multiplier[rows], multipliers[:, series], panel.list_price[rows])
+        on_arm = charges(panel.drawn_multiplier[rows], multipliers[:, series], panel.list_price[rows])
         opens_draw = np.zeros(len(rows))
         opens_draw[group_first(group_codes(draws_of(panel, rows), series))] = 1
         units, exposure, draws = (

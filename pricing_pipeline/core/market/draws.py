@@ -14,7 +14,7 @@ def draws_of(panel: Panel, rows: Ints) -> Ints:
     """Number the draws behind the given randomised rows, from `assignment_id` where it is logged."""
     if not len(rows):
         return rows
-    multiplier, list_price = panel.multiplier[rows], panel.list_price[rows]
+    multiplier, list_price = panel.drawn_multiplier[rows], panel.list_price[rows]
     named = panel.assignment[rows] >= 0
     label = group_codes(panel.assignment[rows[named]])
     # A label such as "week 3" covers several prices, so it names a batch and not a draw.
@@ -35,7 +35,7 @@ def _matches_first(group: Ints, multiplier: Floats, list_price: Floats) -> Bools
 
 def _drawn_together(panel: Panel, rows: Ints) -> Ints:
     """The widest of shop, store, category, product and series within which a period has one multiplier."""
-    series, multiplier, list_price = panel.series[rows], panel.multiplier[rows], panel.list_price[rows]
+    series, multiplier, list_price = panel.series[rows], panel.drawn_multiplier[rows], panel.list_price[rows]
     store = pd.factorize(panel.catalogue["store_id"], use_na_sentinel=False)[0]
     product = panel.product_of_series[series]
     in_category = panel.category_of_product[product], panel.group_of_series[series]
@@ -51,7 +51,7 @@ def _from_holds(unit: Ints, panel: Panel, rows: Ints) -> Ints:
     """Spells at one price, cut into holds: a price drawn twice running is two draws."""
     order = np.argsort(unit, kind="stable")
     unit, rows = unit[order], rows[order]
-    period, multiplier, list_price = panel.period[rows], panel.multiplier[rows], panel.list_price[rows]
+    period, multiplier, list_price = panel.period[rows], panel.drawn_multiplier[rows], panel.list_price[rows]
     same_price = charges(multiplier[1:], multiplier[:-1], np.minimum(list_price[1:], list_price[:-1]) / 2)
     begins = np.r_[True, (unit[1:] != unit[:-1]) | ~same_price]
     spell = np.cumsum(begins) - 1

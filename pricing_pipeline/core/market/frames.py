@@ -5,14 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_any, group_codes, group_first, text_codes
+from pricing_pipeline.core.arrays import Floats, Ints, group_any, group_codes, group_first, text_codes
+from pricing_pipeline.core.contracts.inputs import PRODUCT_HISTORY
+from pricing_pipeline.core.contracts.validation import empty
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.core.market.calendar import Calendar
+from pricing_pipeline.core.market.list_prices import Rows
+from pricing_pipeline.core.market.overrides import without_overrides
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.recorded import Recorded
 
+NO_HISTORY = empty(PRODUCT_HISTORY)
 
-def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[str] = ()) -> Panel:
+
+def build_panel(
+    logs: pd.DataFrame, products: pd.DataFrame, history: pd.DataFrame = NO_HISTORY, controls: Sequence[str] = ()
+) -> Panel:
     """From frames that already meet their contracts."""
     if logs.empty:
         raise InputError("The logs have no rows. Supply at least one, with date, product_id, price and units.")
@@ -30,37 +38,47 @@ def build_panel(logs: pd.DataFrame, products: pd.DataFrame, controls: Sequence[s
         values = logs[name].to_numpy(float)
         return np.broadcast_to(np.nan, len(values)) if np.isnan(values).all() else values[order]
 
-    def filled(name: str) -> Floats:
-        return _fill(column(name), series, listed.pop(name).to_numpy(float))
+    rows = Rows(calendar, catalogue["product_id"], series, period)
+
+    def filled(name: str) -> tuple[Floats, Floats]:
+        return rows.as_of(column(name), listed[name].to_numpy(float), history[history["field"] == name])
 
     price, units, probability = column("price"), column("units"), column("assignment_prob")
-    list_price, unit_cost = filled("list_price"), filled("unit_cost")
+    assigned, is_drawn = column("assigned_multiplier"), probability < 1
+    (list_price, listed["list_price"]), (unit_cost, listed["unit_cost"]) = filled("list_price"), filled("unit_cost")
     listed["tax_rate"] = np.nan_to_num(listed["tax_rate"].to_numpy(float))
+    if (has_coupons := is_drawn & (column("display_price") > price)).any():
+        # Shoppers respond to the price on display. What coupons took off it is a cost of selling.
+        paid, price = price, np.where(has_coupons, column("display_price"), price)
+        unit_cost = unit_cost + (price - paid) / (1 + listed["tax_rate"][series])
+    regular_price, listed["list_price_inferred"] = list_price, np.isnan(listed["list_price"])
+    if listed["list_price_inferred"].any():
+        *found, today = rows.inferred(price, is_drawn, assigned)
+        list_price, regular_price = (np.where(np.isnan(list_price), each, list_price) for each in found)
+        listed["list_price"] = np.where(listed["list_price_inferred"], today, listed["list_price"])
     has_stock = "stock" in logs and "stock" not in controls
-    unlisted = np.isnan(list_price)
-    catalogue = pd.DataFrame(listed | dict(catalogue) | {"list_price_inferred": group_any(series, unlisted)})
-    if unlisted.any():
-        usual = _usual_prices(series[unlisted], price[unlisted], probability[unlisted] < 1, len(catalogue))
-        list_price = np.where(unlisted, usual[series], list_price)
-    return Panel(
+    panel = Panel(
         calendar=calendar,
-        catalogue=catalogue,
+        catalogue=pd.DataFrame(listed | dict(catalogue)),
         series=series,
         period=period,
         price=price,
-        list_price=list_price,
+        list_price=rows.held_since_the_draws(list_price, is_drawn),
+        regular_price=regular_price,
         unit_cost=unit_cost,
         units=units,
         sessions=column("sessions"),
         stock=_stock(column("stock"), units, series) if has_stock else np.broadcast_to(np.nan, len(series)),
         proxy=column("proxy_units"),
         probability=probability,
+        assigned=assigned,
         assignment=text_codes(logs["assignment_id"], order)[0],
         recorded=Recorded.of(logs["assignment_probs"], order),
         supplied_reference=column("reference_price"),
         controls={name: column(name) for name in controls},
         trusted=np.ones(len(series), bool),
     )
+    return without_overrides(panel)
 
 
 def _stock(logged: Floats, units: Floats, series: Ints) -> Floats:
@@ -88,27 +106,3 @@ def _number_series(logs: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:
     pairs = pair[group_first(series)]
     ids = {"product_id": products[pairs // len(stores)], "store_id": stores[pairs % len(stores)]}
     return series, pd.DataFrame(ids)
-
-
-def _fill(logged: Floats, series: Ints, from_products: Floats) -> Floats:
-    """A blank takes the series' last logged value, else the product's, else the next logged one."""
-    blank = np.isnan(logged)
-    if blank.all():
-        return from_products[series]
-    if not blank.any():
-        return logged
-    by_series = pd.Series(logged).groupby(series)
-    return by_series.ffill().fillna(pd.Series(from_products[series])).fillna(by_series.bfill()).to_numpy()
-
-
-def _usual_prices(series: Ints, price: Floats, randomised: Bools, count: int) -> Floats:
-    """Each series' most common non-randomised price, the higher of a tie; else its median."""
-    rank, prices = pd.factorize(price, sort=True)
-    pairs, rows = np.unique((series * len(prices) + rank)[~randomised], return_counts=True)
-    best = np.full(count, -1)
-    np.maximum.at(best, pairs // len(prices), rows * len(prices) + pairs % len(prices))
-    usual = prices[best % len(prices)]
-    if (only_drawn := (best < 0)[series]).any():
-        medians = pd.Series(price[only_drawn]).groupby(series[only_drawn]).median()
-        usual[medians.index] = medians
-    return usual

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from pricing_pipeline.core.arrays import Floats, group_sum
+from pricing_pipeline.core.arrays import Floats, group_sum, ratio
 from pricing_pipeline.core.market.panel import Panel
 
 ZEROS_ABSENT = (
     "Periods without a sale are absent, so the fit never sees a price at which nothing sold, and understates the "
-    "response to price. Add a line for each such period, with 0 units and the price on display."
+    'response to price. If every period without a row sold nothing, set roll_up = "orders" under [input], which fills '
+    "them in. Their prices must be known too, so keep the draws in assignments/."
 )
 _BEARABLE_BIAS = 0.05
+_STRAY_ZEROS = 0.25  # of those that seem to be missing
 
 
 def share_absent(panel: Panel) -> Floats:
@@ -24,9 +26,14 @@ def lacks_zeros(panel: Panel) -> bool:
     With Poisson sales and a chance p of none, leaving those out flattens it by -p log(p) / (1 - p).
     A series that seldom sells just one would seldom sell none, so its gaps have another cause.
     """
-    if panel.units.min() == 0:
-        return False
-    ones = group_sum(panel.series, panel.units <= 1) / np.bincount(panel.series)
-    chance = np.clip(np.minimum(share_absent(panel), ones), 1e-12, 0.99)
+    rows = np.bincount(panel.series)
+    zeros, ones = (group_sum(panel.series, each) / rows for each in (panel.units == 0, panel.units <= 1))
+    chance = np.minimum(share_absent(panel), ones - zeros)
+    chance *= zeros < _STRAY_ZEROS * chance  # a refund can leave one
+    if panel.randomised.any() and (zeros.any() and (amid := panel.amid_draws & ~panel.overridden).any()):
+        # Zeros that were filled in without their draw are left out of the experiment all the same.
+        unsold, sold = (group_sum(panel.series, amid & each) for each in (panel.units == 0, panel.units > 0))
+        chance += ratio(unsold, unsold + group_sum(panel.series, panel.randomised)) * (sold == 0)
+    chance = np.clip(chance, 1e-12, 0.99)
     bias = -chance * np.log(chance) / (1 - chance)
     return bool(np.average(bias, weights=group_sum(panel.series, panel.units)) > _BEARABLE_BIAS)

@@ -13,6 +13,7 @@ from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group
 from pricing_pipeline.core.market.calendar import Calendar
 from pricing_pipeline.core.market.equation import Anchor, next_reference
 from pricing_pipeline.core.market.groups import group_of
+from pricing_pipeline.core.market.list_prices import Rows
 from pricing_pipeline.core.market.recorded import Recorded
 from pricing_pipeline.core.market.shelves import empty_run_lengths
 
@@ -22,23 +23,26 @@ class Panel:
     """Each array has an entry per log row, in order of period and then series. NaN is unknown."""
 
     calendar: Calendar
-    catalogue: pd.DataFrame  # a row per series: ids, category, price limits, tax_rate, list_price_inferred
+    catalogue: pd.DataFrame  # a row per series: ids, the products' columns as of today, and list_price_inferred
     series: Ints
     period: Ints
     price: Floats
-    list_price: Floats
+    list_price: Floats  # what the model's multipliers are of
+    regular_price: Floats  # what promotions were off at the time
     unit_cost: Floats
     units: Floats
     sessions: Floats
     stock: Floats
     proxy: Floats
     probability: Floats
+    assigned: Floats  # the multiplier drawn, where that is known apart from the price
     assignment: Ints  # -1 where the log names no draw
     recorded: Recorded
     supplied_reference: Floats
     controls: dict[str, Floats]
     trusted: Bools  # rows whose sales may be learned from; the others still move the reference
     fade: Floats | None = None  # what each row still counts for, where old evidence is discounted
+    abandoned: Bools | None = None  # dates and series whose draws were mostly overridden; None with no override
     looks_empty: Bools | None = None  # rows taken as sold out though no stock is logged
     pasts: dict[tuple[str, float | None], Floats] = field(default_factory=dict, repr=False)  # kept for LoggedPrices
     _earlier: dict[int, Ints] = field(default_factory=dict, repr=False)
@@ -123,6 +127,22 @@ class Panel:
     @cached_property
     def randomised(self) -> Bools:
         return self.probability < 1
+
+    @cached_property
+    def drawn_multiplier(self) -> Floats:
+        """Before any rounding or override. That of the price, where nothing was drawn."""
+        is_unknown = np.isnan(self.assigned)
+        return self.multiplier if is_unknown.all() else np.where(is_unknown, self.multiplier, self.assigned)
+
+    @cached_property
+    def overridden(self) -> Bools:
+        return ~self.randomised & ~np.isnan(self.assigned)
+
+    @cached_property
+    def amid_draws(self) -> Bools:
+        """Rows that were not drawn, though their series was in an experiment."""
+        rows = Rows(self.calendar, self.catalogue["product_id"], self.series, self.period)
+        return self.overridden | (rows.experiments(self.randomised)[1] & ~self.randomised)
 
     @cached_property
     def first_row(self) -> Ints:

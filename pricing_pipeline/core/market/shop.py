@@ -22,7 +22,8 @@ from pricing_pipeline.core.market.terms import Topic, price_effect, term_named
 
 Measure = Literal["margin", "revenue"]
 AVERAGE_DAY = 7  # in place of a weekday
-STANDING = ("level", "list_price", "unit_cost", "tax_rate", "min_price", "max_price", "price", "reference")
+_BOUNDS = ("min_price", "max_price", "lowest_tested", "highest_tested")
+STANDING = ("level", "list_price", "base_price", "unit_cost", "tax_rate", *_BOUNDS, "price", "reference")
 _PER_SERIES = (*STANDING, "traffic", "outlook", "before")
 _NUDGE = 1e-6
 
@@ -43,11 +44,14 @@ class Shop:
     groups: Groups
     traffic: Floats  # (7, series): exposure by weekday, at list price
     outlook: Floats  # (weeks, series): what season and trend multiply demand by; its last year repeats
-    list_price: Floats
+    list_price: Floats  # today's, which policies' multipliers are of
+    base_price: Floats  # the one in the evidence, which the terms are relative to
     unit_cost: Floats
     tax_rate: Floats
     min_price: Floats
     max_price: Floats
+    lowest_tested: Floats
+    highest_tested: Floats
     price: Floats  # the last one charged
     reference: Floats  # on the first day
     before: Floats  # (periods, series): the latest log multipliers
@@ -62,8 +66,8 @@ class Shop:
     def units_along(self, prices: Floats) -> Floats:
         """Expected units when the prices along the first axis are charged in turn."""
         along = PathPrices(
-            prices / self.list_price,
-            lambda: self.references_along(prices)[:-1] / self.list_price,
+            prices / self.base_price,
+            lambda: self.references_along(prices)[:-1] / self.base_price,
             self.before,
             self.groups,
             self.calendar.period_days,
@@ -95,7 +99,7 @@ class Shop:
             days_on=self.days_on + days,
             price=prices[-1],
             reference=self.references_along(prices)[-1],
-            before=np.vstack([self.before, np.log(prices / self.list_price)])[len(prices) :],
+            before=np.vstack([self.before, np.log(prices / self.base_price)])[len(prices) :],
         )
 
     def units(self, weekday: int, price: Floats, reference: Floats) -> Floats:
@@ -136,6 +140,10 @@ class Shop:
     def has(self, topic: Topic) -> bool:
         return any(term_named(name).topic == topic for name in self.slopes)
 
+    @property
+    def break_even(self) -> Floats:
+        return self.unit_cost * (1 + self.tax_rate)
+
     def unit_margin(self, price: Floats) -> Floats:
         return net_price(price, self.tax_rate) - self.unit_cost
 
@@ -156,7 +164,12 @@ class Shop:
 
     def from_list(self) -> Self:
         """The same shop, had it always charged list price."""
-        return replace(self, price=self.list_price, reference=self.list_price, before=np.zeros_like(self.before))
+        before = np.broadcast_to(np.log(self.list_price / self.base_price), self.before.shape)
+        return replace(self, price=self.list_price, reference=self.list_price, before=before)
+
+    def beyond_evidence(self) -> Self:
+        """The same shop, with no price ruled out for being untested."""
+        return replace(self, lowest_tested=0 * self.list_price, highest_tested=np.inf * self.list_price)
 
     def only(self, keep: Bools | Ints | slice) -> Self:
         """The same shop with fewer series. Along a path, the others stay at list price."""
@@ -171,12 +184,12 @@ class Shop:
         return replace(self.only(series), groups=self.groups.sample(series, stands_for))
 
     def _beside(self, multipliers: Floats) -> Self:
-        log_price, groups = np.log(multipliers), self.groups
+        log_price, groups = np.log(multipliers * (self.list_price / self.base_price)), self.groups
         moments = {what: power(log_price, exponent) for what, exponent in POWERS.items()}
         return replace(self, others={what: groups.mean(each) - groups.share * each for what, each in moments.items()})
 
     def _held(self, price: Floats, reference: Floats) -> HeldPrices:
-        multiplier, expected = price / self.list_price, reference / self.list_price
+        multiplier, expected = price / self.base_price, reference / self.base_price
         return HeldPrices(multiplier, expected, self.groups.share, self.others)
 
     def _sold(self, weekday: Ints | int, prices: Prices, outlook: Floats) -> Floats:

@@ -1,44 +1,85 @@
 """Which prices a randomised row could have drawn."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_count
+from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_count
 from pricing_pipeline.core.market.ladder import charges, shelf_price, within_limits
 from pricing_pipeline.core.market.panel import Panel
 
 _PAUSE_DAYS = 7  # with no randomised row, after which another experiment begins
+_ROUNDED = 0.06  # how far rounded probabilities may sum beyond 1
+_FEW = 0.2  # of the series
 
 
-def could_draw(panel: Panel, rows: Ints, multipliers: Floats) -> Bools:
-    """For (rungs, rows) multipliers: by the recorded probabilities, where there are some.
+@dataclass(frozen=True)
+class Support:
+    panel: Panel
+    rows: Ints  # randomised, and in order
 
-    Otherwise a price that any product drew in the same experiment was open to every product,
-    within its limits. The others merely happened not to draw it.
+    def could_draw(self, multipliers: Floats) -> Bools:
+        """For (rungs, rows) multipliers: by the recorded probabilities, where there are some.
+
+        Otherwise a price that any product drew in the same experiment was open to every product, within its limits.
+        But a series that plainly had fewer prices than the experiment is known to have had only those that it,
+        or others with the same probabilities and no room for more, drew.
+        """
+        panel, rows = self.panel, self.rows
+        list_price, series = panel.list_price[rows], panel.series[rows]
+        limits = (panel.catalogue[name].to_numpy(float)[series] for name in ("min_price", "max_price"))
+        inferred = self._was_drawn(multipliers) & within_limits(shelf_price(list_price, multipliers), *limits)
+        recorded = panel.recorded.chance_of(rows, multipliers, list_price)
+        is_logged = charges(panel.drawn_multiplier[rows], multipliers, list_price)
+        return np.where(np.isnan(recorded), inferred, recorded > 0) | is_logged
+
+    def _was_drawn(self, multipliers: Floats) -> Bools:
+        member, seen = self._peers
+        codes, wanted = pd.factorize(multipliers.ravel().round(3))
+        matches = charges(seen["multiplier"].to_numpy(), wanted[:, None], seen["list_price"].to_numpy())
+        drawn = np.logical_or.reduceat(matches, seen["peers"].searchsorted(np.arange(group_count(member))), axis=1)
+        return drawn[codes.reshape(multipliers.shape), member]
+
+    @cached_property
+    def _peers(self) -> tuple[Ints, pd.DataFrame]:
+        """Each row's set of rows whose draws speak for it, and the multipliers that each set drew."""
+        panel, rows = self.panel, self.rows
+        experiment = np.r_[0, np.cumsum(np.diff(panel.period[rows]) - 1 >= panel.calendar.periods_in(_PAUSE_DAYS))]
+        owner, multiplier = group_codes(experiment, panel.series[rows]), panel.drawn_multiplier[rows]
+        member, probability = experiment, panel.probability[rows]
+        # Series that had fewer prices may still have had the same ones as others with their probabilities.
+        least = pd.factorize(pd.Series(probability).groupby(owner).min().round(3))[0][owner]
+        for narrower in (least, owner):
+            is_apart = _had_fewer_prices(member, owner, multiplier, probability)[owner]
+            if not is_apart.any():
+                break
+            member = group_codes(member, np.where(is_apart, narrower + 1, 0))
+        seen = pd.DataFrame({"peers": member, "multiplier": multiplier.round(4), "list_price": panel.list_price[rows]})
+        # The dearest product's price is the least blurred by rounding.
+        return member, seen.groupby(["peers", "multiplier"], as_index=False).max()
+
+
+def _had_fewer_prices(peers: Ints, owner: Ints, multiplier: Floats, probability: Floats) -> Bools:
+    """Per series and experiment: whether its probabilities leave no room for the prices that only its peers drew.
+
+    Each of those would need at least the lowest probability logged for it. Probabilities that move, as a bandit's
+    do, cannot show this.
     """
-    list_price, series = panel.list_price[rows], panel.series[rows]
-    limits = (panel.catalogue[name].to_numpy(float)[series] for name in ("min_price", "max_price"))
-    inferred = _drawn_in_experiment(panel, rows, multipliers) & within_limits(
-        shelf_price(list_price, multipliers), *limits
-    )
-    recorded = panel.recorded.chance_of(rows, multipliers, list_price)
-    return np.where(np.isnan(recorded), inferred, recorded > 0) | charges(
-        panel.multiplier[rows], multipliers, list_price
-    )
+    rung = _rungs(multiplier)
+    draws = pd.DataFrame({"peers": peers, "owner": owner, "rung": rung, "chance": probability})
+    seen = draws.groupby(["peers", "owner", "rung"], as_index=False)["chance"].agg(["min", "max"])
+    seen["least"] = seen.groupby(["peers", "rung"])["min"].transform("min")
+    needed = seen.drop_duplicates(["peers", "rung"]).groupby("peers")["least"].sum()
+    own = seen.assign(moves=seen["max"] - seen["min"] > _ROUNDED / 7).groupby("owner")
+    own = own.agg(peers=("peers", "first"), taken=("min", "sum"), least=("least", "sum"), moves=("moves", "any"))
+    unseen = needed[own["peers"]].to_numpy() - own["least"]
+    is_fixed = ~own["moves"] & (own["moves"].mean() < _FEW) & (own["taken"] <= 1 + _ROUNDED)
+    return (is_fixed & (unseen > 1e-9) & (own["taken"] + unseen > 1 + _ROUNDED)).to_numpy()
 
 
-def _drawn_in_experiment(panel: Panel, rows: Ints, multipliers: Floats) -> Bools:
-    resumes = np.diff(panel.period[rows]) - 1 >= panel.calendar.periods_in(_PAUSE_DAYS)
-    experiment = np.r_[0, np.cumsum(resumes)]
-    codes, wanted = pd.factorize(multipliers.ravel().round(3))
-    seen = pd.DataFrame(
-        {"experiment": experiment, "multiplier": panel.multiplier[rows].round(4), "list_price": panel.list_price[rows]}
-    )
-    # The dearest product's price is the least blurred by rounding.
-    seen = seen.groupby(["experiment", "multiplier"], as_index=False).max()
-    drawn = np.zeros((len(wanted), group_count(experiment)), bool)
-    for number, prices in seen.groupby("experiment"):
-        drawn[:, number] = charges(
-            prices["multiplier"].to_numpy(), wanted[:, None], prices["list_price"].to_numpy()
-        ).any(axis=1)
-    return drawn[codes.reshape(multipliers.shape), experiment]
+def _rungs(multiplier: Floats) -> Ints:
+    """Numbers the clusters of multipliers that differ by rounding alone."""
+    codes, percent = pd.factorize(np.rint(100 * multiplier), sort=True)
+    return np.r_[0, np.cumsum(np.diff(percent) > 1)][codes]

@@ -11,7 +11,7 @@ _YEAR_DAYS = 364
 
 def replay_history(panel: Panel, series: Ints, first_period: int, periods: int) -> Schedule:
     """Each series repeats the last whole weeks of its history, up to a year. With none it stays at list."""
-    history = np.flatnonzero(~panel.randomised)
+    history = np.flatnonzero(~panel.randomised & ~panel.amid_draws & ~np.isnan(panel.regular_price))
     if not len(history):
         return Schedule("rule", np.ones((1, len(series))))
     history = history[np.argsort(panel.series[history], kind="stable")]
@@ -24,4 +24,5 @@ def replay_history(panel: Panel, series: Ints, first_period: int, periods: int) 
     length = np.clip((last - first + 2 - (week == 1)) // week * week, week, panel.calendar.periods_in(_YEAR_DAYS))
     replayed = last - (last - first_period - np.arange(periods)[:, None]) % length
     row = (owner * panel.n_periods + period).searchsorted(series * panel.n_periods + replayed, "right") - 1
-    return Schedule("rule", np.where(end > begin, panel.multiplier[history[np.clip(row, begin, end - 1)]], 1.0))
+    row = history[np.clip(row, begin, end - 1)]
+    return Schedule("rule", np.where(end > begin, panel.price[row] / panel.regular_price[row], 1.0))

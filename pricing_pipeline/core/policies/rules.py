@@ -15,17 +15,19 @@ from pricing_pipeline.core.policies.preset import Constant
 from pricing_pipeline.core.policies.protocol import Choice, Policy, State, learns
 
 _CENT = 0.0101
+ROUNDING = 0.006  # of list price: how far short of a rung a price rounded to the cent may fall
 
 
 @dataclass(frozen=True)
 class Rules:
-    """Each is off until set. Minimum and maximum prices come with the products."""
+    """Minimum and maximum prices come with the products."""
 
     min_margin: float | None = None  # as a share of the price, net of tax
     max_step: float | None = None  # from one period to the next, as a share of list price
     min_hold_days: int = 1
     price_endings: Sequence[float] = ()  # such as 0.49 and 0.99
     exclude: Sequence[str] = ()  # products that stay at list price, and out of the plan
+    below_cost: bool = False  # whether a draw or a plan may sell at a loss; a negative min_margin says so too
 
     def __post_init__(self) -> None:
         faults = {
@@ -61,7 +63,7 @@ class Menu:
     @classmethod
     def of(cls, shop: Shop, ladder: Floats, rules: Rules) -> Self:
         # With no cost, no price can be shown to meet a margin floor.
-        break_even = np.nan_to_num(shop.unit_cost, nan=np.inf) * (1 + shop.tax_rate)
+        break_even = np.nan_to_num(shop.break_even, nan=np.inf)
         floor = np.nan if rules.min_margin is None else break_even / (1 - rules.min_margin)
         lowest, list_price = np.fmax(shop.min_price, floor), shop.list_price
         multipliers = np.repeat(ladder[:, None], len(list_price), axis=1)
@@ -77,6 +79,13 @@ class Menu:
         is_excluded = (
             shop.ids["product_id"].isin(rules.exclude).to_numpy() if rules.exclude else np.zeros(len(list_price), bool)
         )
+        # These two bind the pipeline's own choices, and not the policies that a user asks about.
+        price, slack = shelf_price(list_price, multipliers), ROUNDING * list_price + _CENT / 2
+        is_tested = within_limits(price, shop.lowest_tested - slack, shop.highest_tested + slack)
+        is_tested |= (ladder == 1)[:, None]
+        pays = ~(price < shop.break_even - 1e-9) | rules.below_cost | (rules.min_margin is not None)
+        is_left_alone = allowed.any(axis=0) & ~(allowed & is_tested & pays).any(axis=0)
+        allowed, is_excluded = allowed & is_tested & pays, is_excluded | is_left_alone
         hold = shop.calendar.periods_in(rules.min_hold_days)
         multipliers = np.where(is_excluded, 1.0, multipliers)
         return cls(rules, hold, list_price, lowest, shop.max_price, is_excluded, multipliers, allowed | is_excluded)
@@ -88,7 +97,9 @@ class Menu:
 
     @property
     def binds(self) -> bool:
-        return self.rules != Rules() or not (np.isnan(self.lowest).all() and np.isnan(self.highest).all())
+        return replace(self.rules, below_cost=False) != Rules() or not (
+            np.isnan(self.lowest).all() and np.isnan(self.highest).all()
+        )
 
     def within_step(self, multiplier: Floats, last: Floats) -> Bools:
         step = np.inf if self.rules.max_step is None else self.rules.max_step

@@ -25,7 +25,7 @@ def exploration_costs(lineup: Lineup, ladder: Sequence[float]) -> pd.DataFrame:
     rows = []
     for width in _WIDTHS:
         rungs = np.maximum(1 + width * (np.array(ladder) - 1), 0.05)
-        menu = Menu.of(scope.shop, rungs, scope.rules)
+        menu = Menu.of(scope.shop.beyond_evidence(), rungs, scope.rules)
         choices, allowed_first = menu.allowed.sum(axis=0), np.argsort(~menu.allowed, axis=0, kind="stable")
         drawn = menu.at(allowed_first[(which * choices).astype(np.intp), np.arange(len(series))])
         for share in SHARES:

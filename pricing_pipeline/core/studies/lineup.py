@@ -77,7 +77,8 @@ class Lineup:
         panel, shop = self.panel, self.scope.shop
         opening, series = opening_of(panel, self.fit.response.form), shop.ids.index.to_numpy()
         calendar = Calendar(panel.calendar.date_of(np.array([opening.period]))[0], panel.calendar.period_days)
-        # Today's list prices, with customers' expectations in the same proportion to them as they were then.
+        # The evidence's latest list prices, with customers' expectations in the same proportion as they were then.
+        shop = replace(shop, list_price=shop.base_price)
         rebase = shop.list_price / opening.list_price[series]
         shop = replace(
             shop.from_list(),

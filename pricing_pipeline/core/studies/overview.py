@@ -34,7 +34,7 @@ def daily_sales(panel: Panel) -> pd.DataFrame:
 
 def price_coverage(panel: Panel, ladder: Sequence[float]) -> pd.DataFrame:
     places = np.r_[np.nan, ladder]
-    place = rung_of(panel.multiplier, panel.list_price, places[1:]) + 1
+    place = rung_of(panel.drawn_multiplier, panel.list_price, places[1:]) + 1
     rows = np.bincount(panel.randomised * len(places) + place, minlength=2 * len(places))
     table = pd.DataFrame({"log": _LOGS.repeat(len(places)), "multiplier": np.tile(places, 2), "rows": rows})
     return table[table.groupby("log")["rows"].transform("sum") > 0]

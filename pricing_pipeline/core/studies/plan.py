@@ -140,5 +140,5 @@ def reason_to_withhold(
     if scope.shop.measure != aim:
         return 'There are no costs, so margin is unknown. Supply unit_cost, or set aim = "revenue" under [plan].'
     if scope.menu.is_excluded.all():
-        return "Every product is excluded under [rules]."
+        return "Every product is excluded under [rules], or has no tested price that covers its cost."
     return None

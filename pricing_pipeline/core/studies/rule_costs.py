@@ -32,10 +32,11 @@ def _relaxed(scope: Scope, ladder: np.ndarray) -> Iterator[tuple[str, Scope]]:
         if not np.isnan(limit).all():
             yield name, replace(scope, shop=replace(scope.shop, **{name: np.full_like(limit, np.nan)}))
     for name, off in vars(Rules()).items():
-        if getattr(scope.rules, name) not in (off, []):
+        if getattr(scope.rules, name) not in (off, []) and name != "below_cost":  # which binds nothing
             yield name, replace(scope, rules=replace(scope.rules, **{name: off}))
-    if len(ladder) > len(scope.ladder):
-        yield "within_evidence", replace(scope, ladder=ladder)
+    free = replace(scope, shop=scope.shop.beyond_evidence(), ladder=ladder)
+    if free.menu.allowed.sum() > scope.menu.allowed.sum():
+        yield "within_evidence", free
 
 
 def _cost(bound: Scope, relaxed: Scope) -> tuple[float, int]:

@@ -15,10 +15,9 @@ from pricing_pipeline.core.market.shop import AVERAGE_DAY, Measure, Shop
 from pricing_pipeline.core.policies.model_based import best_fixed
 from pricing_pipeline.core.policies.optimal import Optimum, solve
 from pricing_pipeline.core.policies.preset import Schedule
-from pricing_pipeline.core.policies.rules import Menu, Rules
+from pricing_pipeline.core.policies.rules import ROUNDING, Menu, Rules
 
 MOST_SERIES_SAMPLED = 100
-_ROUNDING = 0.006  # how far short of a rung a price rounded to the cent may fall
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ def scope_of(fit: DemandFit, options: PlanOptions) -> Scope:
     if fit.has_positive_slope:
         raise NotIdentifiedError("The fitted slope is positive, so the model would favour any rise in price.")
     if options.within_evidence:
-        rungs = rungs[(rungs >= model.lowest_multiplier - _ROUNDING) & (rungs <= model.highest_multiplier + _ROUNDING)]
+        rungs = rungs[(rungs >= model.lowest_multiplier - ROUNDING) & (rungs <= model.highest_multiplier + ROUNDING)]
     if not len(rungs):
         raise NotIdentifiedError(
             f"The ladder has no rung between {model.lowest_multiplier:.2f} and {model.highest_multiplier:.2f} of list "
@@ -110,6 +109,7 @@ def scope_of(fit: DemandFit, options: PlanOptions) -> Scope:
     options.rules.require_known(fit.products["product_id"])
     shop = fit.revenue_shop if options.aim == "revenue" else fit.shop
     shop = shop.from_list() if options.start == "list" else shop
+    shop = shop if options.within_evidence else shop.beyond_evidence()
     periods = shop.calendar.periods_in(options.days)
     shop = replace(shop, supply=shop.supply and replace(shop.supply, horizon=periods))
     menu = Menu.of(shop, rungs, options.rules)
@@ -136,6 +136,8 @@ def conflict_of(shop: Shop, menu: Menu, rungs: Floats, series: int) -> str:
             f"min_margin {rules.min_margin:g} "
             + ("with no unit_cost" if np.isnan(cost) else f"on a cost of {cost:.2f}")
         )
+    elif not rules.below_cost and list_price * rungs[0] < shop.break_even[series]:
+        needs.append(f"its cost of {shop.break_even[series]:.2f}")
     if rules.price_endings:
         needs.append("price_endings")
     if menu.allowed[:, series].any():

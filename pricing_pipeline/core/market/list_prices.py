@@ -1,0 +1,141 @@
+"""The list price and cost of each row, and of today.
+
+A row has the values that held on its date. Where no list price is given, it is the series' regular price: before each
+experiment for that experiment's rows, and at the end of the logs for today.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_any
+from pricing_pipeline.core.market.calendar import Calendar
+
+PAUSE_DAYS = 28  # with no drawn price, after which a series' experiment is over
+_REGULAR_WITHIN_DAYS, _LEAST_REGULAR_DAYS = 56, 14
+_DAYS_TO_CONFIRM_A_RISE, _DAYS_TO_CONFIRM_A_CUT = 7, 28
+_SAME_PRICE = 0.01
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The logs' keys, in order of period."""
+
+    calendar: Calendar
+    product_ids: pd.Series  # of each series
+    series: Ints
+    period: Ints
+
+    def last_of(self, values: Floats) -> Floats:
+        last = np.empty(len(self.product_ids))
+        last[self.series] = values  # the latest assignment stands
+        return last
+
+    def as_of(self, logged: Floats, current: Floats, history: pd.DataFrame) -> tuple[Floats, Floats]:
+        """Per row, and per series for today. `current` and `history` are the products' values.
+
+        A blank takes the series' last logged value, else the product's on that date, else the next logged one.
+        """
+        series, blank = self.series, np.isnan(logged)
+        if not blank.any():
+            return logged, self.last_of(logged)
+        values = self._of_products(current, history)
+        if not blank.all():
+            by_series = pd.Series(logged).groupby(series)
+            values = by_series.ffill().fillna(pd.Series(values)).fillna(by_series.bfill()).to_numpy()
+        if len(history) and np.isnan(current).any():
+            values = pd.Series(values).groupby(series).ffill().to_numpy()
+        return values, np.where(group_any(series, ~blank) | np.isnan(current), self.last_of(values), current)
+
+    def _of_products(self, current: Floats, history: pd.DataFrame) -> Floats:
+        if history.empty:
+            return current[self.series]
+        product, names = pd.factorize(self.product_ids)
+        owner, span = names.get_indexer(history["product_id"]), int(self.period[-1]) + 2
+        until = self.calendar.period_of(history["until"].to_numpy()).clip(-1, span - 2) + 1
+        order = np.lexsort((history["until"], owner))
+        of_row = product[self.series]
+        at = order.take((owner * span + until)[order].searchsorted(of_row * span + self.period + 1), mode="clip")
+        holds = (owner[at] == of_row) & (until[at] > self.period)
+        return np.where(holds, history["value"].to_numpy()[at], current[self.series])
+
+    def held_since_the_draws(self, list_price: Floats, is_drawn: Bools) -> Floats:
+        """A list price that moves after the last draw is, to the model, a change of price like any other."""
+        after = self.period.searchsorted(self.period[is_drawn][-1], "right") if is_drawn.any() else len(is_drawn)
+        if after == len(is_drawn):
+            return list_price
+        then = np.full(len(self.product_ids), np.nan)
+        then[self.series[:after]] = list_price[:after]
+        since = then[self.series[after:]]
+        return np.r_[list_price[:after], np.where(np.isnan(since), list_price[after:], since)]
+
+    def experiments(self, is_drawn: Bools) -> tuple[Ints, Bools]:
+        """Per row: how many experiments its series has begun, and whether it lies within one."""
+        if is_drawn.all() or not is_drawn.any():
+            return is_drawn.astype(np.intp), is_drawn
+        pause = self.calendar.periods_in(PAUSE_DAYS)
+        drawn_in = pd.Series(np.where(is_drawn, self.period, np.nan)).groupby(self.series)
+        last, following = drawn_in.ffill(), drawn_in.bfill()
+        begins = is_drawn & ~(self.period - last.groupby(self.series).shift() <= pause)
+        return begins.groupby(self.series).cumsum().to_numpy(), (following - last <= pause).to_numpy()
+
+    def inferred(self, price: Floats, is_drawn: Bools, assigned: Floats) -> tuple[Floats, Floats, Floats]:
+        """Per row, the list price for the model and the regular price, NaN before today's began; and today's."""
+        begun, is_within = self.experiments(is_drawn)
+        is_within = is_within | ~np.isnan(assigned)
+        count, width = len(self.product_ids), int(begun.max()) + 1
+        # A stretch is the time between experiments, and has the number of those before it.
+        stretch, day = self.series * width + begun, self.period * self.calendar.period_days
+        rows = pd.DataFrame({"stretch": stretch, "day": day, "price": price})
+        found = _regular_prices(rows[~is_within], self.calendar.period_days).reindex(range(count * width))
+        is_a_lull = (found.index % width > 0) & (found["days"] < PAUSE_DAYS)
+        regular = found["price"].mask(is_a_lull).to_numpy().reshape(count, width)
+
+        # What the draws multiplied is on record where they came from a decision.
+        implied = (price / assigned)[is_drawn]
+        implied = pd.Series(implied).groupby(stretch[is_drawn]).median().reindex(range(count * width)).round(6)
+        drawn_from = implied.to_numpy().reshape(count, width)
+        before = np.c_[np.full(count, np.nan), pd.DataFrame(regular).ffill(axis=1).to_numpy()[:, :-1]]
+        is_other = ~np.isnan(drawn_from) & ~(np.abs(drawn_from / before - 1) <= _SAME_PRICE)
+        drawn_from = np.where(is_other, np.where(drawn_from >= 1, drawn_from.round(2), drawn_from), before)
+        in_turn = pd.DataFrame(np.stack([drawn_from, regular], axis=2).reshape(count, -1))
+        in_turn = in_turn.ffill(axis=1).bfill(axis=1).to_numpy()
+        if np.isnan(in_turn).any():
+            median = pd.Series(price).groupby(self.series).median().to_numpy()
+            in_turn = np.where(np.isnan(in_turn), median[:, None], in_turn)
+
+        own = in_turn[self.series, 2 * begun + ~is_within]
+        today = self.last_of(own)
+        is_earlier = day < found["since"].to_numpy()[stretch]
+        return own, np.where(is_earlier & ~is_within, np.nan, own), today
+
+
+def _regular_prices(rows: pd.DataFrame, period_days: int) -> pd.DataFrame:
+    """By stretch: its regular price at its end, the day from which that has stood if it is new, and its length.
+
+    The last price is regular once it has lasted, which a cut takes longer to do than a rise. Until then, the regular
+    price is the highest recent one that was charged for long enough.
+    """
+    stretch = rows["stretch"].to_numpy()
+    ends = rows.groupby("stretch").agg(first=("day", "first"), last=("day", "last"), price=("price", "last"))
+    at = ends.index.get_indexer(stretch)
+    age = ends["last"].to_numpy()[at] - rows["day"]
+    recent, at_recent = rows.assign(age=age)[age < _REGULAR_WITHIN_DAYS], at[age < _REGULAR_WITHIN_DAYS]
+    days = recent.groupby(["stretch", "price"]).size().mul(period_days).reset_index(name="days")
+    # Prices that are averages never repeat, and a series with few rows repeats them little.
+    needed = (days.groupby("stretch")["days"].transform("sum") / 4).clip(period_days + 1, _LEAST_REGULAR_DAYS)
+    usual = days[days["days"] >= needed].groupby("stretch")["price"].max().reindex(ends.index)
+    if usual.isna().any():
+        usual = usual.fillna(recent.groupby("stretch")["price"].quantile(0.5, interpolation="higher"))
+
+    is_last = recent["price"].to_numpy() == ends["price"].to_numpy()[at_recent]
+    other = recent[~is_last].groupby("stretch")["age"].min().reindex(ends.index, fill_value=_REGULAR_WITHIN_DAYS)
+    run = recent[recent["age"].to_numpy() < other.to_numpy()[at_recent]].groupby("stretch")["age"]
+    lasted = run.max() + period_days
+    has_lasted = lasted >= np.where(ends["price"] > usual, _DAYS_TO_CONFIRM_A_RISE, _DAYS_TO_CONFIRM_A_CUT)
+    price = ends["price"].where(has_lasted, usual)
+
+    since = rows[rows["price"].to_numpy() == price.to_numpy()[at]].groupby("stretch")["day"].first()
+    since = since.where(since - ends["first"] > _DAYS_TO_CONFIRM_A_CUT)
+    return pd.DataFrame({"price": price, "since": since, "days": ends["last"] - ends["first"] + period_days})

@@ -1,0 +1,220 @@
+"""Sales that stand in several files, so that each counts once.
+
+This is settled over all the staged lines, so that a backfill of any range comes to the same result. The lines that
+do not count are listed in staging.copies.
+"""
+
+import json
+
+from pricing_pipeline.core.errors import InputError, counted
+from pricing_pipeline.settings.model import InputSettings
+from pricing_pipeline.warehouse.staging import CURRENT, queue_dates
+from pricing_pipeline.warehouse.store import Store
+
+SIDE_BY_SIDE = "side_by_side"  # the key under which such pairs of files are remembered
+_FEWEST_LINES_TO_MATCH = 5  # fewer may be alike by chance
+_FEWEST_DAYS_SIDE_BY_SIDE, _LEAST_SHARED_SPAN = 3, 0.8
+_LONGEST_MOVE_DAYS = 31  # of an order's date, from one export to the next
+
+# An export is a file with its older versions, a sheet, or the parts that one job wrote. `turn` puts them in order.
+_EXPORTS = f"""
+    CREATE OR REPLACE TEMP TABLE exports AS
+    WITH sources AS (
+        SELECT source, label, sha256, arrived, min(date) AS first, max(date) AS last,
+            export || label[len(file) + 1:]
+                || if(export LIKE '%/part', regexp_extract(file, '[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}'), '') AS name
+        FROM staging.logs JOIN {CURRENT} USING (source) WHERE problem IS NULL
+        GROUP BY source, label, sha256, arrived, export, file
+    ), whole AS (
+        SELECT source, label, sha256, min(first) OVER same AS first, max(last) OVER same AS last, name,
+            max(arrived) OVER same AS arrived
+        FROM sources WINDOW same AS (PARTITION BY name)
+    )
+    SELECT *, dense_rank() OVER (ORDER BY arrived, last, name) AS turn FROM whole
+"""
+_LEFT = """
+    CREATE OR REPLACE TEMP VIEW left_over AS
+    SELECT label, line, sha256, turn, date, product_id, coalesce(store_id, '') AS store, order_id, price, units,
+        sessions
+    FROM staging.logs JOIN exports USING (source) ANTI JOIN found USING (label, line) WHERE problem IS NULL;
+    CREATE OR REPLACE TEMP VIEW on_shared_dates AS FROM left_over SEMI JOIN shared_dates USING (date)
+"""
+
+_SAME_FILES = """
+    INSERT INTO found
+    WITH days AS (SELECT DISTINCT label, date, sha256, label[len(split_part(label, '[', 1)) + 1:] AS sheet
+        FROM on_shared_dates),
+    originals AS (SELECT label, date, min(label) OVER (PARTITION BY date, sha256, sheet) AS original FROM days)
+    SELECT label, line, date, 'The lines of this day are a duplicate of those in ' || original || ', which are loaded.'
+    FROM on_shared_dates JOIN originals USING (label, date) WHERE label != original
+"""
+# Files may each hold part of an order, as departments' do. One that repeats any of it has the order's newer form.
+_SAME_ORDERS = """
+    INSERT INTO found
+    WITH lines AS (SELECT *, (date, store, order_id, units < 0) AS sale FROM on_shared_dates
+        WHERE order_id IS NOT NULL),
+    items AS (SELECT sale, product_id, turn, min(label) AS label FROM lines GROUP BY ALL),
+    repeated AS (
+        SELECT sale, turn, arg_max(label, turn) OVER same AS newer FROM items
+        WINDOW same AS (PARTITION BY sale, product_id) QUALIFY turn < max(turn) OVER same
+    )
+    SELECT label, line, date, 'Order ' || order_id || ' is also in ' || newer || ', from which it is loaded.'
+    FROM lines JOIN (SELECT sale, turn, max(newer) AS newer FROM repeated GROUP BY ALL) USING (sale, turn)
+"""
+# Tills reuse their numbers, and then an id on two dates is seldom the same basket.
+_MOVED_ORDERS = f"""
+    INSERT INTO found
+    WITH orders AS (
+        SELECT store, order_id, turn, date, min(label) AS label, sum(hash(product_id, price, units)::HUGEINT) AS basket
+        FROM left_over WHERE order_id IS NOT NULL AND units > 0 GROUP BY ALL
+    ), again AS (
+        SELECT store, order_id, turn, date, lead(label) OVER same AS newer,
+            lead(basket) OVER same = basket AND lead(turn) OVER same > turn
+                AND abs(lead(date) OVER same - date) <= {_LONGEST_MOVE_DAYS} AS has_moved
+        FROM orders WINDOW same AS (PARTITION BY store, order_id ORDER BY turn, date) QUALIFY newer IS NOT NULL
+    )
+    SELECT label, line, date, 'Order ' || order_id || ' is also in ' || newer || ' with another date, which is loaded.'
+    FROM left_over JOIN again USING (store, order_id, turn, date)
+    WHERE has_moved AND units > 0 AND (SELECT avg(has_moved::INTEGER) > 0.8 FROM again)
+"""
+# An export made during a day has less of that day than a later one.
+_COMPLETED_DAYS = """
+    INSERT INTO found
+    WITH lines AS (
+        SELECT *, units + coalesce(sessions, 0) AS size FROM on_shared_dates
+        JOIN (SELECT DISTINCT turn, first, last, arrived FROM exports) USING (turn)
+    ), pairs AS (
+        SELECT part.label, part.line, part.date, full_day.label AS newer, part.size, full_day.size AS full_size
+        FROM lines AS part JOIN lines AS full_day USING (date, store, product_id)
+        WHERE part.date = part.last AND part.turn != full_day.turn AND (
+            full_day.last > part.last OR full_day.arrived > part.arrived
+            OR greatest(part.first, full_day.first) < part.last
+        )
+        WINDOW same AS (PARTITION BY part.turn, full_day.turn, part.store)
+        QUALIFY sum(full_day.size) OVER same > sum(part.size) OVER same
+            AND avg((full_day.size < part.size)::INTEGER) OVER same <= 0.1
+    )
+    SELECT label, line, date, 'This file ends with part of the period. ' || max(newer)
+        || ' has all of it, and is loaded.'
+    FROM pairs GROUP BY label, line, date
+"""
+# A row for each day that two exports share, compared on the products that both ever have.
+_SHARED_DAYS = f"""
+    CREATE OR REPLACE TEMP TABLE shared_days AS
+    WITH lines AS (
+        SELECT turn, date, item, price, units, count(*) AS times, min(label) AS label, count(order_id) AS named
+        FROM counted_lines GROUP BY ALL
+    ), pairs AS (
+        SELECT DISTINCT turn AS one, lead(turn) OVER same AS other
+        FROM (SELECT date, item, turn, sum(named) = sum(times) AS has_ids FROM lines GROUP BY ALL)
+        WINDOW same AS (PARTITION BY date, item ORDER BY turn) QUALIFY NOT (has_ids AND lead(has_ids) OVER same)
+            AND other IS NOT NULL
+    ), sides AS (
+        SELECT one, other, turn, one + other - turn AS partner
+        FROM (SELECT *, unnest([one, other]) AS turn FROM pairs)
+    ), common AS (
+        SELECT one, other, lines.*, turn = one AS is_first FROM lines JOIN sides USING (turn)
+        SEMI JOIN (SELECT DISTINCT turn AS partner, item FROM lines) USING (partner, item)
+        SEMI JOIN (SELECT DISTINCT turn AS partner, date, item[1] AS store FROM lines) AS open
+            ON (open.partner, open.date, open.store) = (sides.partner, lines.date, lines.item[1])
+    ), cells AS (
+        SELECT one, other, date, sum(greatest(surplus, 0)) AS only_one, sum(greatest(-surplus, 0)) AS only_other,
+            sum(surplus * units) = 0 AS sold_alike, sum(times) / 2 AS lines, min(earlier) AS earlier,
+            min(later) AS later
+        FROM (
+            SELECT one, other, date, item, price, units, sum(if(is_first, times, -times)) AS surplus,
+                sum(times) AS times,
+                min(label) FILTER (is_first) AS earlier, min(label) FILTER (NOT is_first) AS later
+            FROM common GROUP BY ALL
+        ) GROUP BY one, other, date, item
+    ), days AS (
+        SELECT one, other, date, sum(only_one) = 0 AS is_in_other, sum(only_other) = 0 AS is_in_one, count(*) AS cells,
+            count(*) FILTER (sold_alike) AS alike, sum(lines) AS lines, min(earlier) AS earlier, min(later) AS later
+        FROM cells GROUP BY ALL HAVING count(earlier) > 0 AND count(later) > 0
+    ), spans AS (SELECT DISTINCT turn, first, last FROM exports),
+    judged AS (
+        SELECT days.*, 2 * sum(alike) OVER pair >= sum(cells) OVER pair AS are_alike,
+            are_alike AND sum(if(is_in_one AND is_in_other, lines, 0)) OVER pair >= {_FEWEST_LINES_TO_MATCH} AS is_sure,
+            NOT are_alike AND count(*) OVER pair >= {_FEWEST_DAYS_SIDE_BY_SIDE}
+                AND least(a.last, b.last) - greatest(a.first, b.first)
+                    >= {_LEAST_SHARED_SPAN} * (greatest(a.last, b.last) - least(a.first, b.first)) AS is_side_by_side,
+            date = a.last AND b.last > date OR date = a.first AND b.first < date AS one_is_cut,
+            date = b.last AND a.last > date OR date = b.first AND a.first < date
+                OR is_sure AND date IN (b.first, b.last) AS other_is_cut
+        FROM days JOIN spans AS a ON a.turn = one JOIN spans AS b ON b.turn = other
+        WINDOW pair AS (PARTITION BY one, other)
+    )
+    SELECT one, other, date, earlier, later, is_side_by_side, CASE
+        WHEN $1 = 'add' THEN if(is_in_one AND is_in_other AND lines >= {_FEWEST_LINES_TO_MATCH}, one, NULL)
+        WHEN is_side_by_side AND $1 != 'newest' THEN NULL
+        WHEN is_in_other AND (is_in_one AND (are_alike OR lines >= {_FEWEST_LINES_TO_MATCH}) OR one_is_cut
+            OR is_sure) THEN one
+        WHEN is_in_one AND other_is_cut THEN other
+        WHEN $1 = 'newest' THEN one END AS repeats
+    FROM judged
+"""
+_REPEATED_DAYS = """
+    INSERT INTO found
+    WITH days AS (
+        SELECT repeats AS turn, date, one + other - repeats AS partner, if(repeats = one, later, earlier) AS original
+        FROM shared_days WHERE repeats IS NOT NULL
+    )
+    SELECT label, line, date, 'The lines of this day are a duplicate of those in ' || min(original)
+        || ', which are loaded.'
+    FROM counted_lines JOIN days USING (turn, date)
+    SEMI JOIN (SELECT DISTINCT turn AS partner, item FROM counted_lines) USING (partner, item)
+    SEMI JOIN (SELECT DISTINCT turn AS partner, date, store FROM counted_lines) USING (partner, date, store)
+    GROUP BY label, line, date
+"""
+
+
+def settle_overlaps(store: Store, settings: InputSettings) -> None:
+    """Call in a transaction. Queues the dates for which the outcome has changed."""
+    store.execute("CREATE OR REPLACE TEMP TABLE found AS FROM staging.copies LIMIT 0")
+    store.remember(SIDE_BY_SIDE, None)
+    if store.count(f"{CURRENT} WHERE kind = 'logs'") > 1:
+        store.execute(_EXPORTS)
+        store.execute("""
+            CREATE OR REPLACE TEMP TABLE shared_dates AS
+            SELECT date FROM staging.logs JOIN exports USING (source) GROUP BY date HAVING min(source) != max(source)
+        """)
+        store.execute(_LEFT)
+        if settings.roll_up:
+            _settle_lines(store, settings)
+        elif store.count("shared_dates"):
+            store.execute(_COMPLETED_DAYS)
+    queue_dates(store, "(FROM found EXCEPT FROM staging.copies) UNION (FROM staging.copies EXCEPT FROM found)")
+    store.execute("DELETE FROM staging.copies; INSERT INTO staging.copies FROM found; DROP TABLE found")
+
+
+def _settle_lines(store: Store, settings: InputSettings) -> None:
+    for statement in (_SAME_FILES, _SAME_ORDERS, _MOVED_ORDERS):
+        store.execute(statement)
+    # A line of no units, as in a file of the days that sold nothing, adds nothing to an order export.
+    store.execute(f"""
+        CREATE OR REPLACE TEMP VIEW counted_lines AS SELECT *, (store, product_id, units < 0) AS item
+        FROM on_shared_dates WHERE units != 0 OR {settings.roll_up == "visits"}
+    """)
+    # Each export is compared with the next that has the same product, so taking one out can bring two together.
+    while store.count("shared_dates"):
+        store.execute(_SHARED_DAYS, settings.overlap or "")
+        if not store.value(_REPEATED_DAYS):
+            _require_settled(store, settings)
+            break
+
+
+def _require_settled(store: Store, settings: InputSettings) -> None:
+    pairs = store.rows("""
+        SELECT bool_and(is_side_by_side), min(earlier), min(later), count(*), min(date)
+        FROM shared_days GROUP BY one, other ORDER BY ALL LIMIT 20
+    """)
+    for is_side_by_side, earlier, later, days, first in [] if settings.overlap else pairs:
+        if not is_side_by_side:
+            raise InputError(
+                f"{earlier} and {later} overlap: both have lines for the same products on {counted(days, 'day')} "
+                f"from {first}, and these differ, so a sale could count twice. Export an order_id column, or drop one "
+                "file (with `pricing forget`, if it has left raw/). Or set overlap under [input]: "
+                '"add" if they hold separate sales, "newest" if the later file corrects the earlier.'
+            )
+    if pairs and not settings.overlap:
+        store.remember(SIDE_BY_SIDE, json.dumps(pairs[0][1:3]))

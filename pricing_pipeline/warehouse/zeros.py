@@ -1,0 +1,155 @@
+"""Fill in the periods that sold nothing, for which an order export has no line.
+
+A period is a zero while the store was open, the product's feed ran, and the product was on sale. Whether it was on
+sale depends on the sales before and after, so every load works all of them out again.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.warehouse.decisions import COVERS
+from pricing_pipeline.warehouse.staging import CURRENT
+from pricing_pipeline.warehouse.store import Store, quoted
+
+MAX_ZEROS = 200_000_000
+_QUIET_UNITS = 3  # a period; a feed that usually sells more in a store was not running when it shows nothing
+_SALES_MISSED = 10  # periods in a gap that would usually have sold; with that many, the product was not on sale
+_SURPRISE_AT_AN_END = 5  # minus the log of the chance of such a run before its first sale, or after its last
+_HELD_FOR_A_WEEK = 0.9  # of series-weeks at one price, for logged draws to count as weekly
+
+_SAME_SERIES = "{0}.product_id = {1}.product_id AND {0}.store_id IS NOT DISTINCT FROM {1}.store_id"
+_GAPS = f"""
+    CREATE OR REPLACE TEMP TABLE open_periods AS
+    WITH active AS (SELECT feed, store_id, date, sum(units) AS units
+        FROM logs JOIN feeds USING (product_id) GROUP BY ALL),
+    quiet AS (
+        SELECT feed, store_id, min(date) AS first, max(date) AS last FROM active
+        GROUP BY ALL HAVING avg(units) < {_QUIET_UNITS}
+    )
+    SELECT *, hash(feed, store_id) AS outlet, row_number() OVER (PARTITION BY feed, store_id ORDER BY date) AS place
+    FROM (
+        SELECT feed, store_id, date FROM active
+        UNION SELECT feed, store_id, date FROM quiet JOIN (SELECT DISTINCT date FROM logs)
+            ON date BETWEEN first AND last
+    );
+
+    CREATE OR REPLACE TEMP TABLE gaps AS
+    WITH sales AS (
+        SELECT logs.*, outlet, place, coalesce(display_price, price) AS shown,
+            if(assignment_prob < 1 OR assigned_multiplier IS NOT NULL, NULL, shown) AS undrawn
+        FROM logs JOIN feeds USING (product_id)
+        JOIN open_periods AS open ON open.outlet = hash(feeds.feed, logs.store_id) AND open.date = logs.date
+    ), placed AS (
+        SELECT product_id, store_id, outlet, place, stock, shown, [{{controls}}]::DOUBLE[] AS controls,
+            (count(*) OVER series - 1) / greatest(max(place) OVER series - min(place) OVER series, 1) AS sells,
+            lag(place) OVER in_turn IS NULL AS is_first, lead(place) OVER in_turn AS next, places,
+            coalesce(undrawn, lead(undrawn) OVER in_turn, last_value(undrawn IGNORE NULLS) OVER in_turn,
+            shown) AS standing
+        FROM sales JOIN (SELECT outlet, max(place) AS places FROM open_periods GROUP BY outlet) USING (outlet)
+        WINDOW series AS (PARTITION BY product_id, store_id), in_turn AS (series ORDER BY place)
+    ), found AS (
+        SELECT *, place + 1 AS start, coalesce(next, places + 1) - start AS length, next IS NULL AS is_end FROM placed
+        UNION ALL BY NAME
+        SELECT * REPLACE (NULL AS stock), 1 AS start, place - 1 AS length, true AS is_end FROM placed WHERE is_first
+    )
+    SELECT *, is_end AND (sells = 0 OR -length * ln(1 - least(sells, 0.99)) > {_SURPRISE_AT_AN_END}) AS needs_decision
+    FROM found WHERE length > 0 AND length * sells < {_SALES_MISSED}
+        AND (NOT needs_decision OR product_id IN (SELECT product_id FROM assignments))
+"""
+# A hold that mostly sold at another price was overridden, and so were its zeros.
+_HOLDS = f"""
+    decided AS (
+        SELECT decision.date, sale.product_id, sale.store_id,
+            sum(if(sale.assignment_prob IS NULL, -units, units)) >= 0 AS is_kept,
+            median(coalesce(display_price, sale.price)) FILTER (sale.assignment_prob IS NOT NULL) AS shown,
+            median(sale.price) FILTER (sale.assignment_prob IS NULL) AS override
+        FROM logs AS sale JOIN assignments AS decision ON {COVERS} GROUP BY ALL
+    ),
+    own AS (FROM logs WHERE assignment_prob < 1 AND assigned_multiplier IS NULL),
+    start AS (SELECT min(date) AS first FROM own),
+    weeks AS (
+        SELECT product_id, store_id, (date - first) // 7 AS week, count(*) AS sales,
+            max(coalesce(display_price, price)) AS shown, min(coalesce(display_price, price)) / shown > 0.97 AS is_held,
+            min(assignment_prob) AS chance, min(assignment_id) AS draw, min(assignment_probs) AS chances
+        FROM own, start GROUP BY product_id, store_id, week
+        QUALIFY avg(is_held::INTEGER) FILTER (sales > 1) OVER () >= {_HELD_FOR_A_WEEK}
+    )
+"""
+_ZEROS = f"""
+    CREATE OR REPLACE TEMP TABLE zeros AS
+    WITH {_HOLDS},
+    unsold AS (
+        SELECT gaps.*, date FROM (SELECT * REPLACE (unnest(range(start, start + length)) AS place) FROM gaps) AS gaps
+        JOIN open_periods USING (outlet, place)
+    ),
+    unknown AS (
+        SELECT date, product_id, store_id FROM staging.logs JOIN {CURRENT} USING (source)
+        LEFT JOIN (SELECT file AS label, line, kind AS fault, date AS period FROM rejected_rows) USING (label, line)
+        WHERE fault = 'invalid' OR fault = 'conflict'
+    )
+    SELECT sale.date, sale.product_id, sale.store_id, 0.0 AS units, stock, {{controls}}
+        CASE WHEN NOT is_kept THEN override ELSE coalesce(decided.shown, decision.price, weeks.shown,
+        standing) END AS price,
+        if(decision.assignment_prob < 1, decision.multiplier, NULL) AS assigned_multiplier,
+        if(NOT is_kept, NULL, coalesce(decision.assignment_prob, chance)) AS assignment_prob,
+        if(NOT is_kept, NULL, coalesce(decision.assignment_id, draw)) AS assignment_id,
+        if(NOT is_kept, NULL, coalesce(decision.assignment_probs, chances)) AS assignment_probs
+    FROM unsold AS sale CROSS JOIN start
+    ANTI JOIN unknown ON unknown.date = sale.date AND {_SAME_SERIES.format("unknown", "sale")}
+    LEFT JOIN assignments AS decision ON {COVERS}
+    LEFT JOIN decided ON decided.date = decision.date AND {_SAME_SERIES.format("decided", "sale")}
+    LEFT JOIN weeks ON week = floor((sale.date - start.first) / 7) AND {_SAME_SERIES.format("weeks", "sale")}
+    LEFT JOIN (SELECT date, [{{shared}}]::DOUBLE[] AS shared FROM logs GROUP BY date) AS dates ON dates.date = sale.date
+    WHERE NOT needs_decision OR decision.date IS NOT NULL
+"""
+
+
+def remove_zeros(store: Store) -> None:
+    if store.count("filled_zeros"):
+        store.execute(f"""
+            DELETE FROM logs USING filled_zeros AS zero
+            WHERE logs.date = zero.date AND {_SAME_SERIES.format("logs", "zero")};
+            DELETE FROM filled_zeros
+        """)
+
+
+def fill_zeros(store: Store, controls: Sequence[str]) -> None:
+    """Not where the lines give sessions: those of a period with no line are unknown."""
+    if not store.count("logs") or store.value("SELECT count(sessions) FROM logs"):
+        return
+    _number_feeds(store)
+    names = list(map(quoted, controls))
+    store.execute(_GAPS.replace("{controls}", ", ".join(names)))
+    if (count := store.value("SELECT coalesce(sum(length), 0) FROM gaps")) > MAX_ZEROS:
+        raise InputError(
+            f"The order lines leave {count:,} periods with no sale to fill in; the limit is {MAX_ZEROS:,}. "
+            'Set period = "week" under [input], or leave out the products that hardly sell.'
+        )
+    # A control takes the date's value where every product has the same, and otherwise the series' last.
+    shared = ", ".join(f"if(min({name}) = max({name}) AND count(*) > 1, min({name}), NULL)" for name in names)
+    filled = "".join(f"coalesce(shared[{at}], controls[{at}]) AS {name}, " for at, name in enumerate(names, 1))
+    query = _ZEROS.replace("stock, {controls}", "{controls}") if "stock" in map(str.lower, controls) else _ZEROS
+    before, after = query.split("{shared}")
+    store.execute(before.replace("{controls}", filled) + shared + after)
+    store.execute("""
+        INSERT INTO logs BY NAME FROM zeros ORDER BY date, product_id, store_id;
+        INSERT INTO filled_zeros SELECT date, product_id, store_id FROM zeros;
+        DROP TABLE zeros; DROP TABLE gaps
+    """)
+
+
+def _number_feeds(store: Store) -> None:
+    """Products that share a file, directly or through others, are one feed."""
+    links = store.frame(
+        f"SELECT DISTINCT source, product_id FROM staging.logs SEMI JOIN {CURRENT} USING (source) WHERE problem IS NULL"
+    )
+    product, names = links["product_id"].factorize()
+    source = len(names) + links["source"].to_numpy()
+    graph = coo_array((np.ones(len(links), bool), (product, source)), shape=(source.max() + 1,) * 2)
+    feeds = names.to_frame(index=False, name="product_id").assign(feed=connected_components(graph)[1][: len(names)])
+    store.execute("CREATE OR REPLACE TEMP TABLE feeds (product_id VARCHAR, feed INTEGER)")
+    store.insert("feeds", feeds)
