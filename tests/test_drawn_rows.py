@@ -1,5 +1,7 @@
 """Everyday noise leaves an experiment whole, and what would bias it is left out or said."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,3 +162,40 @@ def test_a_probability_alone_does_not_show_that_a_price_was_allowed(allowed):
     assert set(table.status) == {"unsupported"}
     assert "4 products (P01, P02, P03, P04)" in table.reason["ips"]
     assert set(estimates(logs, rows, 0.95).status) == {"ok"}
+
+
+def test_a_hold_left_at_list_prices_that_end_in_99_is_not_rounded(tmp_path):
+    rows, is_ignored = (
+        ROWS.assign(list_price=ROWS.list_price // 8 + 0.99),
+        ROWS.date.between("2026-03-02", "2026-03-08"),
+    )
+    rows = sold_at(rows, (rows.multiplier.mask(is_ignored, 1) * rows.list_price).round(2))
+    logs = load(tmp_path, rows, rows[LOG])
+    assert list(logs.assignment_prob.notna()) == list(IS_DRAWN & ~(is_ignored & (rows.multiplier != 1)))
+
+
+def test_a_weekend_sale_on_slow_sellers_is_no_coupon(tmp_path):
+    rows = plain_shop(daily=1.5)
+    is_sale = rows.date.dt.day_of_week >= 5
+    rows = sold_at(rows, rows.price.mask(is_sale, (0.7 * rows.price).round(2)))
+    logs = load(tmp_path, rows, order_lines(rows)[LOG], ORDERS).dropna(subset="assignment_prob")
+    assert logs.date.dt.day_of_week.max() == 4
+
+
+def test_a_price_that_the_recorded_draw_could_not_give_is_an_override():
+    is_cleared = IS_DRAWN & (ROWS.product_id <= "P08") & ROWS.date.between("2026-03-02", "2026-03-22")
+    rows = sold_at(ROWS, ROWS.price.mask(is_cleared, (0.7 * ROWS.list_price).round(2)), np.where(is_cleared, 2, 1))
+    vector = json.dumps(dict.fromkeys(ROWS.multiplier.unique().tolist(), 1 / 7))
+    for record in ({"assignment_probs": vector}, {"assigned_multiplier": ROWS.multiplier.where(IS_DRAWN)}, {}):
+        assert_slope(rows[[*LOG, "assignment_prob"]].assign(**record), rows)
+
+
+def test_rounding_that_nothing_records_leaves_the_weighted_estimates_unreliable():
+    rows = plain_shop(prices=(1, 4))
+    rows = sold_at(rows, (20 * rows.price).round() / 20)
+    assert estimates(rows[[*LOG, "assignment_prob"]], rows, 0.85).status["ips"] == "unreliable"
+    assert set(
+        estimates(
+            rows[[*LOG, "assignment_prob"]].assign(assigned_multiplier=rows.multiplier.where(IS_DRAWN)), rows
+        ).status
+    ) == {"ok"}

@@ -148,3 +148,10 @@ def test_orange_juice_draws_stay_near_recent_prices(orange_juice):
     charged = drawn.merge(recent, on=["product_id", "store_id"], suffixes=("", "_then"))
     is_near = (charged.price / charged.multiplier - charged.price_then).abs() < 0.01
     assert is_near.groupby(charged.assignment_id).any().all()
+
+
+def test_an_edit_outranks_the_values_logged_before_it(tmp_path):
+    logged = ROWS[[*LOG, "list_price", "unit_cost"]]
+    panel = panel_after(tmp_path, {"logs.csv": logged}, {"products.csv": RAISED}, {"later.csv": adopted(1)})
+    np.testing.assert_allclose(panel.catalogue[["list_price", "unit_cost"]], RAISED[["list_price", "unit_cost"]])
+    np.testing.assert_allclose(panel.unit_cost, np.r_[ROWS.unit_cost, np.tile(RAISED.unit_cost, 7)])

@@ -92,6 +92,15 @@ def test_a_correction_of_some_dates_or_of_one_product_leaves_the_rest(tmp_path):
     assert_sales(after(tmp_path, "", product), expected[expected.product_id != "P03"], product)
 
 
+def test_two_dates_apart_leave_those_between(tmp_path):
+    restated = ROWS[DAY.isin([0, 3])].assign(units=1)
+    assert_sales(after(tmp_path, "", ROWS, restated), ROWS.drop(restated.index), restated)
+
+
+def test_the_same_sales_under_other_ids_are_pointed_out(tmp_path):
+    assert "the same prices and units" in said(after(tmp_path, "", ROWS, ROWS.assign(product_id="0" + ROWS.product_id)))
+
+
 def test_one_late_row_does_not_wipe_the_dates_since(tmp_path):
     late = ROWS.iloc[[5]].assign(units=77)
     assert_sales(after(tmp_path, "", days(ROWS, 0, 26), pd.concat([late, days(ROWS, 27, 27)])), ROWS.drop(5), late)
@@ -275,3 +284,62 @@ def test_windows_under_any_names_in_any_order_come_to_the_same_sales(tmp_path, f
     windows = [(start - random.integers(5), start + 6 + random.integers(5)) for start in random.permutation(4) * 7]
     loads = [{f"{random.integers(2)}.csv": days(table, *window)} for window in windows]
     assert_sales(after(tmp_path, settings, *loads), table)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("age", [3, 6, -365])
+def test_one_old_line_does_not_stretch_a_window(tmp_path, form, age):
+    table, settings = FORMS[form]
+    old = days(table, age, age).head(1) if age > 0 else table.head(1).assign(date=pd.Timestamp("2025-01-05"))
+    old = old.assign(order_id=7) if age < 0 and form == "orders" else old
+    loaded = after(tmp_path, settings, days(table, 0, 13), pd.concat([old, days(table, 7, 27)]))
+    assert_sales(loaded, table, old[: int(age < 0)])
+
+
+@pytest.mark.parametrize("form", ["lines", "orders"])
+def test_refunds_under_the_same_name_do_not_replace_the_sales(tmp_path, form):
+    table, settings = FORMS[form]
+    refunds = table.drop_duplicates(["date", "product_id"]).assign(units=-1)
+    assert after(tmp_path, settings, table, refunds).logs.units.sum() == table.units.sum() - len(refunds)
+
+
+def test_a_store_with_no_id_is_another_unless_its_sales_are_the_same(tmp_path):
+    other = ROWS.assign(store_id="B", units=ROWS.units[::-1].to_numpy())
+    assert_sales(after(tmp_path / "other", "", ROWS, other), ROWS, other)
+    with pytest.raises(InputError, match=r"a\.csv has the same sales as b\.csv"):
+        after(tmp_path / "same", "", {"a.csv": days(ROWS, 0, 19), "b.csv": days(ROWS, 10, 27).assign(store_id="B")})
+
+
+def test_a_window_of_some_departments_leaves_the_others(tmp_path):
+    is_other = ROWS.product_id > "P02"
+    loaded = after(tmp_path, "", days(ROWS, 0, 20), days(ROWS[~is_other], 14, 27))
+    assert_sales(loaded, ROWS[~is_other], days(ROWS[is_other], 0, 20))
+
+
+def test_exports_cut_at_noon_are_not_taken_for_each_other(tmp_path):
+    table = order_lines(ROWS.assign(units=20))[ROWS.columns].sample(frac=1, random_state=0).sort_values("date")
+    with pytest.raises(InputError, match="overlap"):
+        after(tmp_path, ORDERS, table[:410], table[410:])
+    assert_sales(after(tmp_path, ORDERS + 'overlap = "add"', {}), table)
+    assert_sales(after(tmp_path / "restated", ORDERS, table[:410], table[400:]), table)
+
+
+def test_ids_settle_what_they_can_however_they_are_written(tmp_path):
+    gapped = LINES.assign(order_id=LINES.order_id.astype(str).mask(LINES.index % 10 == 0))
+    padded = gapped.assign(order_id="00" + gapped.order_id)
+    assert_sales(after(tmp_path, ORDERS, {"a.csv": days(gapped, 0, 19), "b.csv": days(padded, 10, 27)}), LINES)
+
+
+def test_two_tills_may_count_from_the_same_number(tmp_path):
+    till = np.random.default_rng(0).integers(2, size=len(LINES))
+    tills = [LINES[till == each].sample(frac=1, random_state=each) for each in range(2)]
+    files = {f"{at}.csv": each.assign(order_id=each.groupby("date").cumcount() + 1) for at, each in enumerate(tills)}
+    assert_sales(after(tmp_path, ORDERS, files), LINES)
+
+
+def test_a_product_list_under_a_new_name_takes_over(tmp_path):
+    products = pd.DataFrame({"product_id": ["P01"], "unit_cost": 1})
+    after(tmp_path, "", {"export.csv": ROWS, "products.csv": products})
+    (tmp_path / "raw/products.csv").unlink()
+    loaded = after(tmp_path, "", {"products.parquet": products.assign(unit_cost=2).to_parquet()})
+    assert list(loaded.products.unit_cost) == [2]

@@ -54,7 +54,7 @@ def typed_rows(survey: Survey) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         is_header = np.logical_and.reduce([column.repeats_name()[column.codes] for column in columns.values()])
         _require_same_headers(survey.top.header, list(columns.values()), is_header)
         if is_dated:
-            labels = [columns[name] for name in ("date", "day", "product_id", "store_id") if name in columns]
+            labels = [columns[name] for name in ("date", "day", "product_id", "store_id", ORDER_ID) if name in columns]
             is_header |= np.isnat(values["date"]) & np.logical_or.reduce([_says_total(each) for each in labels])
         else:
             is_unnamed = (key := columns["product_id"]).matches("^$")[key.codes]

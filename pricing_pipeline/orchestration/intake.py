@@ -73,7 +73,7 @@ def read_changed_files(session: Session, forget: Collection[str] = ()) -> list[s
             read.append(file.name)
             renewed |= {export} if arrived == now else set()
         for export in sorted(renewed & staging.exports_with_archives(store)):
-            replace_older(store, export, now, are_lines=bool(settings.input.roll_up))
+            replace_older(store, export, now, settings.input)
     return read
 
 

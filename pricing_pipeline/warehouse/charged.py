@@ -1,7 +1,7 @@
 """Which rows charged the price that was drawn for them. Rounding and a few coupons leave it so; an override does not.
 
-A price has been rounded only where the store's prices in that hold are mostly round, so that an override to 19.99
-is not taken for rounding in a shop that charges each draw to the cent.
+A price has been rounded only where the store's prices in that hold are mostly round, and are not just its list prices.
+So an override to 19.99 is not taken for rounding in a shop that charges each draw to the cent.
 """
 
 from collections.abc import Iterator
@@ -39,19 +39,19 @@ def _is_round(step: float) -> str:
 _STEP = f"CASE {' '.join(f'WHEN {_is_round(step)} THEN {step}' for step in _ENDINGS)} ELSE 0 END::DOUBLE"
 _JUDGED = f"""
     WITH covered AS (
-        SELECT sale.rowid AS row, sale.product_id, coalesce(sale.store_id, '') AS store, decision.date AS hold, units,
-            coalesce(display_price, sale.price) AS shown, decision.price AS assigned, floor(log(assigned)) AS size,
-            multiplier, decision.assignment_prob AS chance, decision.assignment_id AS draw,
-            decision.assignment_probs AS chances,
-            abs(coalesce(sale.assignment_prob, chance) - chance) < 0.006 AS is_ours
+        SELECT sale.rowid AS row, decision.rowid AS draw, sale.product_id, coalesce(sale.store_id, '') AS store,
+            decision.date AS hold, sale.date AS day, units, coalesce(display_price, sale.price) AS shown,
+            decision.price AS assigned, floor(log(assigned)) AS size, multiplier
         FROM {{table}} AS sale JOIN assignments AS decision ON {COVERS}
     ), prices AS (
-        SELECT hold, store, size, mode(shown ORDER BY shown) AS shown, any_value(assigned) AS assigned
+        SELECT hold, store, size, quantile_disc(shown, 0.5) AS shown, any_value(assigned) AS assigned,
+            any_value(multiplier) AS multiplier
         FROM covered GROUP BY hold, store, size, product_id
     ), stepped AS (SELECT *, {_STEP} AS step, abs(shown - assigned) AS off FROM prices),
     habits AS (
         SELECT hold, store FROM stepped GROUP BY ALL
         HAVING avg((step > 0)::INTEGER) >= 0.75
+            AND avg((abs(shown - assigned / multiplier) < {_CENT})::INTEGER) FILTER (multiplier != 1) < 0.9
             AND count(*) FILTER (off > 0.005 AND off <= step + {_CENT}) >= least(3, count(*) // 2 + 1)
     ), steps AS (
         SELECT hold, store, size, quantile_disc(step, 0.25) AS usual FROM stepped SEMI JOIN habits USING (hold, store)
@@ -67,13 +67,16 @@ _JUDGED = f"""
         SELECT *, abs(shown - assigned) <= greatest(coalesce(leeway, 0), 0.0051 * least(assigned, 1)) AS is_as_shown,
             is_as_shown OR shown / assigned BETWEEN {1 - SAME_PRICE} AND {1 + _MOST_ABOVE} AS is_near
         FROM covered LEFT JOIN rounding USING (hold, store, size)
+    ), holds AS (
+        SELECT draw, store, sum(if(is_near, units, -units)) >= 0 AS is_kept, max(shown) FILTER (is_as_shown) AS standing
+        FROM matched GROUP BY ALL
+    ), days AS (
+        SELECT day, store, 3 * (count(*) FILTER (NOT is_near) - 1) <= count(*) AS is_ordinary FROM matched GROUP BY ALL
     )
     -- A slow seller's only sale of a day may have had a coupon. The rest of its hold shows the price on display.
-    SELECT *, {{are_orders}} AND NOT is_near AND shown < assigned AND units <= {_UNITS_OF_A_COUPON}
-            AND sum(if(is_near, units, -units)) OVER same >= 0 AS is_a_coupon,
-        is_near OR is_a_coupon AS is_drawn,
-        if(is_as_shown, shown, coalesce(max(shown) FILTER (is_as_shown) OVER same, assigned)) AS on_display
-    FROM matched WINDOW same AS (PARTITION BY hold, store, product_id)
+    SELECT row, draw, if(is_as_shown, shown, coalesce(standing, assigned)) AS on_display, is_near
+        OR {{are_orders}} AND shown < assigned AND units <= {_UNITS_OF_A_COUPON} AND is_kept AND is_ordinary AS is_drawn
+    FROM matched JOIN holds USING (draw, store) JOIN days USING (day, store)
 """
 
 
@@ -81,12 +84,15 @@ def join_decisions(store: Store, table: str, *, are_orders: bool) -> None:
     """The table must hold whole holds. A row that was drawn keeps a probability of its own, if that is another."""
     if store.count("assignments"):
         store.execute(f"""
-            UPDATE {table} AS sale SET assigned_multiplier = if(chance < 1, multiplier, NULL),
-                assignment_prob = if(is_drawn, chance, NULL), assignment_id = if(is_drawn, draw, NULL),
-                assignment_probs = if(is_drawn, chances, NULL),
+            UPDATE {table} AS sale SET assigned_multiplier = if(decision.assignment_prob < 1, multiplier, NULL),
+                assignment_prob = if(is_drawn, decision.assignment_prob, NULL),
+                assignment_id = if(is_drawn, decision.assignment_id, NULL),
+                assignment_probs = if(is_drawn, decision.assignment_probs, NULL),
                 display_price = if(is_drawn AND on_display > sale.price, on_display, display_price)
             FROM ({_JUDGED.format(table=table, are_orders=are_orders)}) AS judged
-            WHERE sale.rowid = judged.row AND (is_ours OR NOT is_drawn)
+            JOIN assignments AS decision ON decision.rowid = draw
+            WHERE sale.rowid = judged.row
+                AND NOT (is_drawn AND coalesce(abs(sale.assignment_prob - decision.assignment_prob) >= 0.006, false))
         """)
 
 

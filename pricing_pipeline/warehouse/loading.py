@@ -14,7 +14,7 @@ from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.warehouse.charged import join_decisions
 from pricing_pipeline.warehouse.decisions import whole_holds
 from pricing_pipeline.warehouse.roll_up import roll_up
-from pricing_pipeline.warehouse.staging import CURRENT, control_column
+from pricing_pipeline.warehouse.staging import CURRENT, IS_ARCHIVED, control_column
 from pricing_pipeline.warehouse.store import Store, column_list, quoted
 from pricing_pipeline.warehouse.zeros import fill_zeros, remove_zeros
 
@@ -27,10 +27,12 @@ def load_products(store: Store) -> None:
         list_unusable_lines(store, "products")
         store.execute(f"""
             CREATE OR REPLACE TEMP VIEW batch AS
-            SELECT label AS "@label", line AS "@line", {column_list(PRODUCTS.columns)}
+            SELECT label AS "@label", line AS "@line", arrived, {IS_ARCHIVED} AS is_archived,
+                {column_list(PRODUCTS.columns)}
             FROM staging.products JOIN {CURRENT} USING (source) WHERE problem IS NULL
         """)
         _reject_totals(store)
+        _reject_outdated(store)
         store.replace(PRODUCTS, store.frame(f"{_one_row_per_key(store, PRODUCTS)} ORDER BY product_id"))
 
 
@@ -47,7 +49,16 @@ def _reject_totals(store: Store) -> None:
                 AND abs(2 * list_price - sum(list_price) OVER file) < 0.02
         ) ANTI JOIN (FROM staging.logs WHERE problem IS NULL) USING (product_id)
     """)
+
+
+def _reject_outdated(store: Store) -> None:
+    """A product's line in an archived file gives way to one that came later. `batch` is left with the others."""
     store.execute("""
+        INSERT INTO rejected_rows BY NAME
+        SELECT "@label" AS file, "@line" AS line, 'copy' AS kind, 'products' AS input,
+            'The product is loaded from the newer ' || arg_max("@label", arrived) OVER same || '.' AS reason
+        FROM batch ANTI JOIN (SELECT file AS "@label", line AS "@line" FROM rejected_rows) USING ("@label", "@line")
+        WINDOW same AS (PARTITION BY product_id) QUALIFY is_archived AND arrived < max(arrived) OVER same;
         CREATE OR REPLACE TEMP TABLE listed AS FROM batch
         ANTI JOIN (SELECT file AS "@label", line AS "@line" FROM rejected_rows) USING ("@label", "@line");
         CREATE OR REPLACE TEMP VIEW batch AS FROM listed

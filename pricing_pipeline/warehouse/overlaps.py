@@ -5,6 +5,7 @@ do not count are listed in staging.copies.
 """
 
 import json
+from itertools import groupby
 
 from pricing_pipeline.core.errors import InputError, counted
 from pricing_pipeline.settings.model import InputSettings
@@ -14,15 +15,15 @@ from pricing_pipeline.warehouse.store import Store
 SIDE_BY_SIDE = "side_by_side"  # the key under which such pairs of files are remembered
 _FEWEST_LINES_TO_MATCH = 5  # fewer may be alike by chance
 _FEWEST_DAYS_SIDE_BY_SIDE, _LEAST_SHARED_SPAN = 3, 0.8
-_LONGEST_MOVE_DAYS = 31  # of an order's date, from one export to the next
 
-# An export is a file with its older versions, a sheet, or the parts that one job wrote. `turn` puts them in order.
+# An export is a version of a file, a sheet, or the parts that one job wrote. `turn` puts them in order.
 _EXPORTS = f"""
     CREATE OR REPLACE TEMP TABLE exports AS
     WITH sources AS (
-        SELECT source, label, sha256, arrived, min(date) AS first, max(date) AS last,
-            export || label[len(file) + 1:]
-                || if(export LIKE '%/part', regexp_extract(file, '[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}'), '') AS name
+        SELECT source, label, sha256, arrived, min(date) AS first, max(date) AS last, CASE
+            WHEN export LIKE '%/part' THEN export || regexp_extract(file, '[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}')
+                || if(file LIKE '%@%', arrived, -1)
+            WHEN export LIKE '%/_delta_log' THEN export ELSE label END AS name
         FROM staging.logs JOIN {CURRENT} USING (source) WHERE problem IS NULL
         GROUP BY source, label, sha256, arrived, export, file
     ), whole AS (
@@ -30,23 +31,38 @@ _EXPORTS = f"""
             max(arrived) OVER same AS arrived
         FROM sources WINDOW same AS (PARTITION BY name)
     )
-    SELECT *, dense_rank() OVER (ORDER BY arrived, last, name) AS turn FROM whole
+    SELECT *, dense_rank() OVER (ORDER BY arrived, last, name) AS turn, true AS has_sound_ids FROM whole
 """
 _LEFT = """
     CREATE OR REPLACE TEMP VIEW left_over AS
-    SELECT label, line, sha256, turn, date, product_id, coalesce(store_id, '') AS store, order_id, price, units,
-        sessions
+    SELECT label, line, sha256, turn, date, product_id, coalesce(store_id, '') AS store, price, units, sessions,
+        if(has_sound_ids, nullif(ltrim(order_id, '#0'), ''), NULL) AS order_id
     FROM staging.logs JOIN exports USING (source) ANTI JOIN found USING (label, line) WHERE problem IS NULL;
     CREATE OR REPLACE TEMP VIEW on_shared_dates AS FROM left_over SEMI JOIN shared_dates USING (date)
 """
 
 _SAME_FILES = """
     INSERT INTO found
-    WITH days AS (SELECT DISTINCT label, date, sha256, label[len(split_part(label, '[', 1)) + 1:] AS sheet
-        FROM on_shared_dates),
-    originals AS (SELECT label, date, min(label) OVER (PARTITION BY date, sha256, sheet) AS original FROM days)
+    WITH days AS (
+        SELECT DISTINCT label, date, store, sha256, regexp_extract(label, '\\[[^[]*\\]$') AS sheet FROM on_shared_dates
+    ),
+    originals AS (SELECT *, min(label) OVER (PARTITION BY date, store, sha256, sheet) AS original FROM days)
     SELECT label, line, date, 'The lines of this day are a duplicate of those in ' || original || ', which are loaded.'
-    FROM on_shared_dates JOIN originals USING (label, date) WHERE label != original
+    FROM on_shared_dates JOIN originals USING (label, date, store) WHERE label != original
+"""
+# Two tills may each count from 1. Then one id is seldom the same basket in both, and the ids settle nothing.
+_REUSED_IDS = f"""
+    UPDATE exports SET has_sound_ids = false WHERE turn IN (
+        WITH orders AS (
+            SELECT date, store, order_id, turn, sum(hash(product_id)::HUGEINT) AS basket
+            FROM on_shared_dates WHERE order_id IS NOT NULL AND units > 0 GROUP BY ALL
+        ), pairs AS (
+            SELECT min(turn) AS one, max(turn) AS other, min(basket) = max(basket) AS is_alike
+            FROM orders GROUP BY date, store, order_id HAVING one != other
+        )
+        SELECT unnest([one, other]) FROM pairs GROUP BY one, other
+        HAVING count(*) >= {_FEWEST_LINES_TO_MATCH} AND avg(is_alike::INTEGER) < 0.5
+    )
 """
 # Files may each hold part of an order, as departments' do. One that repeats any of it has the order's newer form.
 _SAME_ORDERS = """
@@ -62,20 +78,25 @@ _SAME_ORDERS = """
     FROM lines JOIN (SELECT sale, turn, max(newer) AS newer FROM repeated GROUP BY ALL) USING (sale, turn)
 """
 # Tills reuse their numbers, and then an id on two dates is seldom the same basket.
-_MOVED_ORDERS = f"""
+_MOVED_ORDERS = """
     INSERT INTO found
-    WITH orders AS (
+    WITH ids AS (
+        SELECT store, order_id, min(date) != max(date) AS recurs FROM left_over WHERE units > 0 GROUP BY ALL
+    ), orders AS (
         SELECT store, order_id, turn, date, min(label) AS label, sum(hash(product_id, price, units)::HUGEINT) AS basket
-        FROM left_over WHERE order_id IS NOT NULL AND units > 0 GROUP BY ALL
+        FROM left_over SEMI JOIN (FROM ids WHERE recurs) USING (store, order_id) WHERE units > 0 GROUP BY ALL
     ), again AS (
-        SELECT store, order_id, turn, date, lead(label) OVER same AS newer,
-            lead(basket) OVER same = basket AND lead(turn) OVER same > turn
-                AND abs(lead(date) OVER same - date) <= {_LONGEST_MOVE_DAYS} AS has_moved
+        SELECT store, order_id, turn, date, basket, lead(label) OVER same AS newer,
+            lead(basket) OVER same = basket AND lead(turn) OVER same > turn AS has_moved
         FROM orders WINDOW same AS (PARTITION BY store, order_id ORDER BY turn, date) QUALIFY newer IS NOT NULL
     )
     SELECT label, line, date, 'Order ' || order_id || ' is also in ' || newer || ' with another date, which is loaded.'
     FROM left_over JOIN again USING (store, order_id, turn, date)
-    WHERE has_moved AND units > 0 AND (SELECT avg(has_moved::INTEGER) > 0.8 FROM again)
+    WHERE has_moved AND units > 0 AND (
+        SELECT avg(has_moved::INTEGER) > 0.8
+            AND (2 * count(*) < (SELECT count(*) FROM ids) OR count(DISTINCT basket) > 3)
+        FROM again
+    )
 """
 # An export made during a day has less of that day than a later one.
 _COMPLETED_DAYS = """
@@ -136,15 +157,16 @@ _SHARED_DAYS = f"""
         SELECT days.*, 2 * sum(alike) OVER pair >= sum(cells) OVER pair AS are_alike,
             are_alike AND sum(if(is_in_one AND is_in_other, lines, 0)) OVER pair >= {_FEWEST_LINES_TO_MATCH} AS is_sure,
             NOT are_alike AND count(*) OVER pair >= {_FEWEST_DAYS_SIDE_BY_SIDE}
-                AND least(a.last, b.last) - greatest(a.first, b.first)
-                    >= {_LEAST_SHARED_SPAN} * (greatest(a.last, b.last) - least(a.first, b.first)) AS is_side_by_side,
+                AND (abs(a.first - b.first) <= 1 OR least(a.last, b.last) - greatest(a.first, b.first)
+                    >= {_LEAST_SHARED_SPAN} * (greatest(a.last, b.last) - least(a.first, b.first))) AS is_side_by_side,
             date = a.last AND b.last > date OR date = a.first AND b.first < date AS one_is_cut,
             date = b.last AND a.last > date OR date = b.first AND a.first < date
                 OR is_sure AND date IN (b.first, b.last) AS other_is_cut
         FROM days JOIN spans AS a ON a.turn = one JOIN spans AS b ON b.turn = other
         WINDOW pair AS (PARTITION BY one, other)
     )
-    SELECT one, other, date, earlier, later, is_side_by_side, CASE
+    SELECT one, other, date, earlier, later, is_side_by_side,
+        NOT (is_sure OR is_in_one AND is_in_other OR $1 = 'newest') AS could_be_chance, CASE
         WHEN $1 = 'add' THEN if(is_in_one AND is_in_other AND lines >= {_FEWEST_LINES_TO_MATCH}, one, NULL)
         WHEN is_side_by_side AND $1 != 'newest' THEN NULL
         WHEN is_in_other AND (is_in_one AND (are_alike OR lines >= {_FEWEST_LINES_TO_MATCH}) OR one_is_cut
@@ -183,24 +205,62 @@ def settle_overlaps(store: Store, settings: InputSettings) -> None:
             _settle_lines(store, settings)
         elif store.count("shared_dates"):
             store.execute(_COMPLETED_DAYS)
+        if store.value("SELECT min(store) = '' AND max(store) != '' FROM on_shared_dates"):
+            _require_no_totals(store)
     queue_dates(store, "(FROM found EXCEPT FROM staging.copies) UNION (FROM staging.copies EXCEPT FROM found)")
     store.execute("DELETE FROM staging.copies; INSERT INTO staging.copies FROM found; DROP TABLE found")
 
 
 def _settle_lines(store: Store, settings: InputSettings) -> None:
-    for statement in (_SAME_FILES, _SAME_ORDERS, _MOVED_ORDERS):
-        store.execute(statement)
+    store.execute(_SAME_FILES)
+    if store.rows("FROM staging.logs WHERE order_id IS NOT NULL LIMIT 1"):
+        store.execute(";".join([_REUSED_IDS, _SAME_ORDERS, _MOVED_ORDERS]))
+    all_have_ids = not store.rows("""
+        SELECT turn FROM staging.logs JOIN exports USING (source) SEMI JOIN shared_dates USING (date)
+        GROUP BY turn HAVING count(order_id) FILTER (has_sound_ids) = 0
+    """)
     # A line of no units, as in a file of the days that sold nothing, adds nothing to an order export.
     store.execute(f"""
         CREATE OR REPLACE TEMP VIEW counted_lines AS SELECT *, (store, product_id, units < 0) AS item
-        FROM on_shared_dates WHERE units != 0 OR {settings.roll_up == "visits"}
+        FROM on_shared_dates WHERE (units != 0 OR {settings.roll_up == "visits"})
+            AND (order_id IS NULL OR NOT {all_have_ids})
     """)
     # Each export is compared with the next that has the same product, so taking one out can bring two together.
     while store.count("shared_dates"):
         store.execute(_SHARED_DAYS, settings.overlap or "")
+        _doubt_chance_matches(store)
         if not store.value(_REPEATED_DAYS):
             _require_settled(store, settings)
             break
+
+
+def _doubt_chance_matches(store: Store) -> None:
+    """A morning's lines may be among an afternoon's by chance. Cut from the same day, they are also in its order."""
+    doubtful = store.rows("SELECT one, other, date FROM shared_days WHERE could_be_chance AND repeats IS NOT NULL")
+    for one, other, day in doubtful:
+        query = "SELECT item, price, units FROM counted_lines WHERE turn = ? AND date = ? ORDER BY label, line"
+        lines = [store.rows(query, turn, day) for turn in (one, other)]
+        part, whole = sorted(lines, key=len)
+        items = [item for item, _ in groupby(line[0] for line in whole)]
+        is_sorted_by_product = len(items) == len(set(items))
+        if not is_sorted_by_product and part not in (whole[: len(part)], whole[-len(part) :]):
+            store.execute("UPDATE shared_days SET repeats = NULL WHERE (one, other, date) = (?, ?, ?)", one, other, day)
+
+
+def _require_no_totals(store: Store) -> None:
+    for unnamed, named in store.rows(f"""
+        WITH cells AS (
+            SELECT min(label) FILTER (store = '') AS unnamed, min(label) FILTER (store != '') AS named,
+                sum(if(store = '', units, -units)) = 0 AS is_alike
+            FROM on_shared_dates WHERE units > 0 GROUP BY date, product_id HAVING unnamed != named
+        )
+        SELECT min(unnamed), min(named) FROM cells
+        HAVING count(*) >= {2 * _FEWEST_LINES_TO_MATCH} AND avg(is_alike::INTEGER) > 0.9
+    """):
+        raise InputError(
+            f"{unnamed} has the same sales as {named} on the dates that they share, but no store_id, so they would "
+            "count twice. Add its store_id, or take those dates out of it."
+        )
 
 
 def _require_settled(store: Store, settings: InputSettings) -> None:

@@ -9,6 +9,7 @@ from pricing_pipeline.warehouse.decisions import COVERS
 from pricing_pipeline.warehouse.staging import CURRENT
 from pricing_pipeline.warehouse.store import Store
 
+_LONGEST_LAG_DAYS = 14
 _VALUES = "(SELECT product_id, field, value FROM products UNPIVOT (value FOR field IN (list_price, unit_cost)))"
 _USABLE = f"staging.logs AS sale SEMI JOIN {CURRENT} USING (source)"
 # Nothing has sold tomorrow, so a later date in the logs is mistyped, unless the logs are set in the future.
@@ -28,6 +29,9 @@ def keeping_history(store: Store, ladder: Sequence[float]) -> Iterator[None]:
     store.execute(f"CREATE OR REPLACE TEMP TABLE values_before AS FROM {_VALUES}")
     known_until = store.value(_LAST_DATE, date.today())
     yield
+    last, yesterday = store.value(_LAST_DATE, date.today()), date.today() - timedelta(1)
+    if last and 0 < (yesterday - last).days <= _LONGEST_LAG_DAYS:
+        last = yesterday  # the days that the logs have yet to bring were before the edit too
     # Rows that come with the edit are from before it, up to the first that shows the new list price.
     store.execute(
         f"""
@@ -54,7 +58,7 @@ def keeping_history(store: Store, ladder: Sequence[float]) -> Iterator[None]:
         FROM edits LEFT JOIN first_seen USING (product_id) LEFT JOIN decided USING (product_id, field)
         LEFT JOIN earlier USING (product_id, field) WHERE coalesce(last > earlier.until, last IS NOT NULL)
         """,
-        *(known_until, store.value(_LAST_DATE, date.today()), list(ladder), date.today()),
+        *(known_until, last, list(ladder), date.today()),
     )
 
 

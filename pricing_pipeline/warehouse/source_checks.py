@@ -17,13 +17,22 @@ from pricing_pipeline.warehouse.store import Store
 
 _warning, _info = (partial(Finding, "row_counts", severity) for severity in ("warning", "info"))
 
-_DATES_DROPPED = f"""
+_ROWS_DROPPED = f"""
     WITH old AS (
-        SELECT DISTINCT replaced_by AS label, date FROM staging.logs JOIN staging.sources USING (source)
+        SELECT DISTINCT replaced_by AS file, date, product_id FROM staging.logs JOIN staging.sources USING (source)
         WHERE replaced_by IS NOT NULL AND problem IS NULL
     )
-    SELECT label, count(*), min(date) FROM old
-    ANTI JOIN (FROM staging.logs SEMI JOIN {CURRENT} USING (source)) USING (date) GROUP BY label ORDER BY label
+    SELECT file, count(DISTINCT date), count(DISTINCT product_id), unnest(min((date, product_id))) FROM old
+    ANTI JOIN (FROM staging.logs SEMI JOIN {CURRENT} USING (source)) USING (date,
+    product_id) GROUP BY file ORDER BY file
+"""
+_KEPT_TWICE = f"""
+    WITH versions AS (
+        SELECT export, file, count(*) AS lines, sum(hash(price, units)::HUGEINT) AS sales FROM staging.logs
+        JOIN (FROM {CURRENT} QUALIFY count(DISTINCT arrived) OVER (PARTITION BY export) > 1) USING (source)
+        WHERE problem IS NULL GROUP BY ALL HAVING count(DISTINCT (price, units)) >= 10
+    )
+    SELECT min(file), max(file) FROM versions GROUP BY export, lines, sales HAVING count(*) > 1 ORDER BY ALL LIMIT 5
 """
 
 
@@ -44,9 +53,15 @@ def check_sources(store: Store, settings: Settings) -> Iterator[Finding]:
         yield _info(f"Columns not used: {some_of(unused, 20)}. To use one, name it under [columns].")
     for week in partial_weeks(store, settings.input):
         yield _info(f"The lines cover only part of the week from {week}, so the models leave it out.")
-    for label, dates, first in store.rows(_DATES_DROPPED):
+    for file, dates, products, first, product in store.rows(_ROWS_DROPPED):
         yield _warning(
-            f"{label} was corrected, and no longer has {counted(dates, 'date')} from {first} on. Their rows are gone."
+            f"{file} was corrected, and no longer has {counted(dates, 'date')} of {counted(products, 'product')}, such "
+            f"as {product} on {first}. Those rows are gone."
+        )
+    for file, older in store.rows(_KEPT_TWICE):
+        yield _warning(
+            f"{file} has the same prices and units as {older}, under other ids or dates, and both are loaded. If it "
+            f"corrects them, run `pricing forget DIR {shlex.quote(older)}`."
         )
     yield from map(_info, [*kept_in_words(store), *edits_in_words(store)])
     if pair := store.recall(SIDE_BY_SIDE):

@@ -1,13 +1,16 @@
 """What a new version of an export replaces of the older ones, whose other lines are kept.
 
 Only lines within its dates and stores are in question. If it has at least half of an older version's facts there, it
-is a correction, and replaces them all. Otherwise it is about something else, and replaces only the facts that it has.
+is a correction, and replaces them all. Otherwise it is about something else, and replaces only the rows that it has.
+Order lines that both are left with go to overlaps.py, as those of any two files do.
 """
 
+from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.warehouse.staging import CURRENT, IS_ARCHIVED, split_off
 from pricing_pipeline.warehouse.store import Store
 
-_STRAY_DAYS = 14  # from a correction's dates; a lone, thin date further out was mistyped
+_FEWEST_FACTS = 3  # of one product, for it alone to count as corrected
+_MOST_DROPPED = 0.25  # of the facts, in whole products, by a version whose dates have moved
 
 _LINES = {
     "logs": "SELECT source, line, problem, date, store_id, product_id, order_id, units FROM staging.logs",
@@ -17,91 +20,119 @@ _LINES = {
         FROM staging.products
     """,
 }
+_KEYS = """
+    if(by_store, coalesce(store_id, ''), '') AS store, (product_id, units < 0) AS item, date,
+    if(by_order, coalesce(order_id, ''), '') AS sale
+"""
 
-# A store, or an order's id, counts only where both versions have them.
-_REPLACED = """
-    WITH lines AS NOT MATERIALIZED ({lines}),
-    new AS (FROM lines WHERE source IN ({new}) AND problem IS NULL),
-    old AS (FROM lines WHERE source IN ({old})),
+# A late or a mistyped row must not stretch a version's dates, so they run between those that are full and in a run.
+_DATES = """
+    new_dates AS (
+        SELECT date, count(*) AS lines, date - lag(date) OVER (ORDER BY date) AS before,
+            lead(date) OVER (ORDER BY date) - date AS after
+        FROM new GROUP BY date
+    ),
     span AS (
-        SELECT min(date) AS first, max(date) AS last, count(store_id) > 0 AS has_stores, count(order_id) > 0 AS has_ids
-        FROM new
-    ),
+        SELECT min(date) AS earliest, max(date) AS latest, 2 * any_value(step) AS near, bool_or(is_solid) AS has_a_run,
+            coalesce(min(date) FILTER (is_solid), earliest) AS first,
+            coalesce(max(date) FILTER (is_solid), latest) AS last
+        FROM (
+            SELECT date, if(bool_and(before % 7 = 0) OVER (), 7, 1) AS step,
+                2 * lines >= median(lines) OVER () AND least(before, after) <= 2 * step AS is_solid
+            FROM new_dates
+        )
+    )
+"""
+# Stores and orders' ids count only where both versions have them.
+_VERSIONS = """
+    has AS (SELECT count(store_id) > 0 AS has_stores, count(order_id) > 0 AS has_ids FROM new),
     versions AS (
-        SELECT source, first, last, has_stores AND count(store_id) > 0 AS by_store,
-            has_ids AND count(order_id) > 0 AS by_order, {are_lines} AND min(date) < first AS has_moved,
-            count(*) / count(DISTINCT date) AS lines_a_date
-        FROM old, span WHERE problem IS NULL GROUP BY source, first, last, has_stores, has_ids
+        SELECT source, has_stores = (count(store_id) > 0) AS by_store, has_ids AND count(order_id) > 0 AS by_order,
+            if(min(date) >= earliest AND first - earliest <= near, earliest, first) AS start,
+            if(max(date) <= latest AND latest - last <= near, latest, last) AS until,
+            min(date) < start AS has_moved, count(*) / count(DISTINCT date) AS lines_a_date
+        FROM old, span, has WHERE problem IS NULL GROUP BY source, earliest, latest, near, first, last, has_stores,
+            has_ids
+    )
+"""
+_FACTS = f"""
+    old_lines AS (
+        SELECT source, line, units, by_store, by_order, {_KEYS}, has_moved,
+            date BETWEEN start AND until AND (has_a_run IS TRUE OR date IN (SELECT date FROM new_dates)) AS is_within,
+            date = start AS is_first
+        FROM old JOIN versions USING (source), span WHERE problem IS NULL AND date BETWEEN earliest AND latest
     ),
-    keyed AS (
-        SELECT source, line, date, product_id, units, by_store, by_order, {keys},
-            has_moved AND date = first AS is_edge
-        FROM old JOIN versions USING (source) WHERE problem IS NULL AND date BETWEEN first AND last
-    ),
-    restated AS (
-        SELECT by_store, by_order, {keys}, product_id, {measure} AS measure, count(*) AS times
+    new_facts AS (
+        SELECT by_store, by_order, {_KEYS}, count(*) AS new_lines, sum(units) AS new_units
         FROM new, (SELECT DISTINCT by_store, by_order FROM versions) GROUP BY ALL
     ),
-    compared AS (
-        SELECT keyed.*, facts.fact IS NOT NULL AS is_restated,
-            {occurrence} <= coalesce(same.times, 0) AS is_repeated
-        FROM keyed SEMI JOIN restated USING (by_store, by_order, store)
-        LEFT JOIN (SELECT DISTINCT by_store, by_order, store, fact, product_id FROM restated) AS facts
-            USING (by_store, by_order, store, fact, product_id)
-        LEFT JOIN restated AS same ON same.measure = {measure} AND (same.by_store, same.by_order, same.store, same.fact,
-            same.product_id) = (keyed.by_store, keyed.by_order, keyed.store, keyed.fact, keyed.product_id)
+    facts AS (
+        FROM (SELECT * EXCLUDE (line, units), count(*) AS lines, sum(units) AS units FROM old_lines GROUP BY ALL)
+        SEMI JOIN new_facts USING (by_store, by_order, store)
+        LEFT JOIN new_facts USING (by_store, by_order, store, item, date, sale)
+    )
+"""
+# Where only one version names stores, the other may be another store's, unless their sales are the same.
+_REPLACED = f"""
+    WITH lines AS NOT MATERIALIZED ({{lines}}),
+    new AS NOT MATERIALIZED (FROM lines WHERE source IN ({{new}}) AND problem IS NULL),
+    old AS NOT MATERIALIZED (FROM lines WHERE source IN ({{old}})),
+    {_DATES}, {_VERSIONS}, {_FACTS},
+    items AS (
+        SELECT source, store, item, count(*) AS facts, count(new_lines) AS again, max(has_moved) AS has_moved,
+            count(*) FILTER (by_store OR units = new_units) AS same_store
+        FROM facts WHERE is_within GROUP BY ALL
     ),
-    by_product AS (
-        SELECT source, store, product_id, count(*) AS facts, count(*) FILTER (is_restated) AS again
-        FROM (SELECT DISTINCT source, store, product_id, fact, is_restated FROM compared) GROUP BY ALL
+    stores AS (
+        SELECT source, store, 2 * sum(again) >= sum(facts) AS is_correction,
+            max(has_moved) AND sum(if(again = 0, facts, 0)) > {_MOST_DROPPED} * sum(facts) AS keeps_other_products
+        FROM items GROUP BY source, store HAVING 2 * sum(same_store) >= sum(facts)
     ),
-    by_store AS (SELECT source, store, 2 * sum(again) >= sum(facts) AS is_correction FROM by_product GROUP BY ALL),
     -- A window that has moved may begin within a day: with the day's last lines, or where the older one ended.
     edges AS (
-        SELECT source, store, count(*) FILTER (is_edge AND is_repeated) AS repeated,
-            count(*) FILTER (is_edge) AS held, bool_and(is_edge) AND 2 * repeated < held AS carries_on,
-            repeated < held AND repeated = (
-                SELECT sum(times) FROM restated, span WHERE fact = first::VARCHAR AND restated.store = compared.store
-            ) AS is_a_part
-        FROM compared GROUP BY source, store
+        SELECT source, store, {{are_summed}} AND if(
+            bool_and(is_first), max(has_moved) OR {{adds_up}},
+            max(has_moved) AND sum(new_lines) FILTER (is_first) < sum(lines) FILTER (is_first)
+        ) AS is_cut
+        FROM facts WHERE is_within GROUP BY source, store
     ),
-    replaced AS (
-        SELECT source, line FROM compared JOIN by_store USING (source, store) JOIN edges USING (source, store)
-        JOIN by_product USING (source, store, product_id)
+    leaving_facts AS (
+        SELECT source, store, item, date, sale FROM facts LEFT JOIN stores USING (source, store)
+        LEFT JOIN edges USING (source, store) LEFT JOIN items USING (source, store, item)
         WHERE CASE
-            WHEN is_edge AND by_order THEN is_restated
-            WHEN is_edge AND is_a_part THEN is_repeated
-            WHEN is_edge AND carries_on THEN false
-            ELSE is_correction OR is_repeated OR is_restated AND (by_order OR 2 * again >= facts) END
+            WHEN is_correction IS NULL AND NOT by_store OR is_first AND is_cut THEN false
+            WHEN is_within AND is_correction AND NOT (keeps_other_products AND again = 0) THEN true
+            WHEN NOT {{are_summed}} THEN new_lines > 0
+            ELSE is_within AND new_lines > 0 AND again >= {_FEWEST_FACTS} AND 2 * again >= items.facts END
     ),
+    -- A line alone on a date outside a correction was mistyped, if the correction has it on one of its own dates.
+    corrected AS (FROM versions SEMI JOIN (FROM stores WHERE is_correction) USING (source)),
     strays AS (
-        SELECT source, min(date) AS date FROM old JOIN versions USING (source)
-        WHERE problem IS NULL AND date NOT BETWEEN first AND last
-            AND source IN (SELECT source FROM by_store WHERE is_correction)
-        GROUP BY source, date < first, first, last, lines_a_date
-        HAVING min(date) = max(date) AND 2 * count(*) < lines_a_date
-            AND min(date) NOT BETWEEN first - {stray_days} AND last + {stray_days}
+        SELECT source, line, product_id, units FROM old JOIN corrected USING (source), span
+        WHERE problem IS NULL AND date NOT BETWEEN earliest AND latest
+        QUALIFY 2 * count(*) OVER (PARTITION BY source, date) <= lines_a_date
+            AND count(*) OVER (PARTITION BY source, date < earliest) < lines_a_date
+    ),
+    suspects AS (SELECT DISTINCT source, product_id, units FROM strays),
+    gained AS (
+        SELECT source, product_id, units FROM (
+            SELECT suspects.*, date, 1 AS change FROM new JOIN suspects USING (product_id, units)
+            UNION ALL SELECT suspects.*, date, -1 FROM old JOIN suspects USING (source, product_id, units)
+        ) SEMI JOIN old_lines USING (source, date) GROUP BY source, date, product_id, units HAVING sum(change) > 0
     )
-    FROM replaced
-    UNION ALL SELECT source, line FROM old JOIN strays USING (source, date) WHERE problem IS NULL
+    SELECT source, line FROM old_lines SEMI JOIN leaving_facts USING (source, store, item, date, sale)
+    UNION ALL SELECT source, line FROM strays SEMI JOIN gained USING (source, product_id, units)
     UNION ALL SELECT source, line FROM old, span
-    WHERE problem IS NOT NULL AND coalesce(date BETWEEN first AND last, true)
-        AND source IN (SELECT source FROM replaced)
+    WHERE problem IS NOT NULL AND coalesce(date BETWEEN earliest AND latest, true)
+        AND source IN (SELECT source FROM leaving_facts)
 """
-_KEYS = """
-    if(by_store, coalesce(store_id, ''), '*') AS store,
-    if(by_order AND order_id IS NOT NULL, '#' || order_id, date::VARCHAR) AS fact
-"""
-_OCCURRENCE = "row_number() OVER (PARTITION BY source, keyed.store, keyed.fact, keyed.product_id, units ORDER BY line)"
 
 
-def replace_older(store: Store, export: str, arrived: int, *, are_lines: bool) -> None:
-    """For the files of the export that arrived then. `are_lines` where the logs are rolled up."""
+def replace_older(store: Store, export: str, arrived: int, settings: InputSettings) -> None:
+    """For the files of the export that arrived then."""
     sources = store.rows(
-        f"""
-        SELECT source, kind, file, arrived = $2 AS is_new FROM {CURRENT}
-        WHERE export = $1 AND (is_new OR {IS_ARCHIVED})
-        """,
+        f"SELECT source, kind, file, arrived = $2 AS is_new FROM {CURRENT} "
+        f"WHERE export = $1 AND (is_new OR {IS_ARCHIVED})",
         *(export, arrived),
     )
     successor = min(file for _, _, file, is_new in sources if is_new)
@@ -111,17 +142,14 @@ def replace_older(store: Store, export: str, arrived: int, *, are_lines: bool) -
             for wanted in (True, False)
         )
         if new and old:
-            are_summed = are_lines and kind == "logs"
-            measure, occurrence = ("units", _OCCURRENCE) if are_summed else ("0", "1")
-            parts = {"keys": _KEYS, "measure": measure, "occurrence": occurrence, "stray_days": _STRAY_DAYS}
-            query = _REPLACED.format(lines=lines, new=new, old=old, are_lines=are_summed, **parts)
-            split_off(store, kind, query, successor)
+            how = {"are_summed": bool(settings.roll_up) and kind == "logs", "adds_up": settings.overlap == "add"}
+            split_off(store, kind, _REPLACED.format(lines=lines, new=new, old=old, **how), successor)
     # With no usable line left, an older version has nothing to keep.
     usable = " UNION ".join(f"SELECT source FROM staging.{kind} WHERE problem IS NULL" for kind in _LINES)
     store.execute(
         f"""
-        UPDATE staging.sources SET replaced_by = $2 WHERE replaced_by IS NULL AND list_contains($1, source)
-            AND source NOT IN ({usable})
+        UPDATE staging.sources SET replaced_by = $2
+        WHERE replaced_by IS NULL AND list_contains($1, source) AND source NOT IN ({usable})
         """,
         *([source for source, *_, is_new in sources if not is_new], successor),
     )

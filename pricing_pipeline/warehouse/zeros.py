@@ -43,13 +43,19 @@ _GAPS = f"""
             if(assignment_prob < 1 OR assigned_multiplier IS NOT NULL, NULL, shown) AS undrawn
         FROM logs JOIN feeds USING (product_id)
         JOIN open_periods AS open ON open.outlet = hash(feeds.feed, logs.store_id) AND open.date = logs.date
+    ), smoothed AS (
+        -- A lone lower price between two equal ones was a coupon.
+        SELECT *, if(lag(undrawn) OVER in_turn = lead(undrawn) OVER in_turn AND undrawn IS NOT NULL,
+            greatest(undrawn, lag(undrawn) OVER in_turn), undrawn) AS usual
+        FROM sales WINDOW in_turn AS (PARTITION BY product_id, store_id ORDER BY place)
     ), placed AS (
-        SELECT product_id, store_id, outlet, place, stock, shown, [{{controls}}]::DOUBLE[] AS controls,
+        SELECT product_id, store_id, outlet, place, stock, places, lead(place) OVER in_turn AS next,
             (count(*) OVER series - 1) / greatest(max(place) OVER series - min(place) OVER series, 1) AS sells,
-            lag(place) OVER in_turn IS NULL AS is_first, lead(place) OVER in_turn AS next, places,
-            coalesce(undrawn, lead(undrawn) OVER in_turn, last_value(undrawn IGNORE NULLS) OVER in_turn,
-            shown) AS standing
-        FROM sales JOIN (SELECT outlet, max(place) AS places FROM open_periods GROUP BY outlet) USING (outlet)
+            lag(place) OVER in_turn IS NULL AS is_first, date AS sold_on, lead(date) OVER in_turn AS next_sold_on,
+            [{{controls}}]::DOUBLE[] AS controls, lead([{{controls}}]::DOUBLE[]) OVER in_turn AS next_controls,
+            coalesce(usual, lead(usual) OVER in_turn, last_value(usual IGNORE NULLS) OVER in_turn, shown) AS standing,
+            lead(usual) OVER in_turn AS next_standing
+        FROM smoothed JOIN (SELECT outlet, max(place) AS places FROM open_periods GROUP BY outlet) USING (outlet)
         WINDOW series AS (PARTITION BY product_id, store_id), in_turn AS (series ORDER BY place)
     ), found AS (
         SELECT *, place + 1 AS start, coalesce(next, places + 1) - start AS length, next IS NULL AS is_end FROM placed
@@ -60,7 +66,7 @@ _GAPS = f"""
     FROM found WHERE length > 0 AND length * sells < {_SALES_MISSED}
         AND (NOT needs_decision OR product_id IN (SELECT product_id FROM assignments))
 """
-# A hold that mostly sold at another price was overridden, and so were its zeros.
+# A hold, or a store's day, that mostly sold at other prices was overridden, and so were its zeros.
 _HOLDS = f"""
     decided AS (
         SELECT decision.date, sale.product_id, sale.store_id,
@@ -68,6 +74,10 @@ _HOLDS = f"""
             median(coalesce(display_price, sale.price)) FILTER (sale.assignment_prob IS NOT NULL) AS shown,
             median(sale.price) FILTER (sale.assignment_prob IS NULL) AS override
         FROM logs AS sale JOIN assignments AS decision ON {COVERS} GROUP BY ALL
+    ),
+    overridden AS (
+        SELECT date, store_id, true AS is_overridden FROM logs WHERE assigned_multiplier IS NOT NULL
+        GROUP BY ALL HAVING count(*) >= 3 AND 3 * count(assignment_prob) < count(*)
     ),
     own AS (FROM logs WHERE assignment_prob < 1 AND assigned_multiplier IS NULL),
     start AS (SELECT min(date) AS first FROM own),
@@ -83,7 +93,10 @@ _ZEROS = f"""
     CREATE OR REPLACE TEMP TABLE zeros AS
     WITH {_HOLDS},
     unsold AS (
-        SELECT gaps.*, date FROM (SELECT * REPLACE (unnest(range(start, start + length)) AS place) FROM gaps) AS gaps
+        -- Prices and promotions tend to change between weeks.
+        SELECT gaps.*, date, date > sold_on AND yearweek(date) = yearweek(next_sold_on)
+            AND yearweek(date) != yearweek(sold_on) AS is_with_next
+        FROM (SELECT * REPLACE (unnest(range(start, start + length)) AS place) FROM gaps) AS gaps
         JOIN open_periods USING (outlet, place)
     ),
     unknown AS (
@@ -93,15 +106,16 @@ _ZEROS = f"""
     )
     SELECT sale.date, sale.product_id, sale.store_id, 0.0 AS units, stock, {{controls}}
         CASE WHEN NOT is_kept THEN override ELSE coalesce(decided.shown, decision.price, weeks.shown,
-        standing) END AS price,
+        if(is_with_next, next_standing, NULL), standing) END AS price,
         if(decision.assignment_prob < 1, decision.multiplier, NULL) AS assigned_multiplier,
-        if(NOT is_kept, NULL, coalesce(decision.assignment_prob, chance)) AS assignment_prob,
-        if(NOT is_kept, NULL, coalesce(decision.assignment_id, draw)) AS assignment_id,
-        if(NOT is_kept, NULL, coalesce(decision.assignment_probs, chances)) AS assignment_probs
+        if(NOT is_kept OR is_overridden, NULL, coalesce(decision.assignment_prob, chance)) AS assignment_prob,
+        if(NOT is_kept OR is_overridden, NULL, coalesce(decision.assignment_id, draw)) AS assignment_id,
+        if(NOT is_kept OR is_overridden, NULL, coalesce(decision.assignment_probs, chances)) AS assignment_probs
     FROM unsold AS sale CROSS JOIN start
     ANTI JOIN unknown ON unknown.date = sale.date AND {_SAME_SERIES.format("unknown", "sale")}
     LEFT JOIN assignments AS decision ON {COVERS}
     LEFT JOIN decided ON decided.date = decision.date AND {_SAME_SERIES.format("decided", "sale")}
+    LEFT JOIN overridden ON overridden.date = sale.date AND overridden.store_id IS NOT DISTINCT FROM sale.store_id
     LEFT JOIN weeks ON week = floor((sale.date - start.first) / 7) AND {_SAME_SERIES.format("weeks", "sale")}
     LEFT JOIN (SELECT date, [{{shared}}]::DOUBLE[] AS shared FROM logs GROUP BY date) AS dates ON dates.date = sale.date
     WHERE NOT needs_decision OR decision.date IS NOT NULL
@@ -129,9 +143,12 @@ def fill_zeros(store: Store, controls: Sequence[str]) -> None:
             f"The order lines leave {count:,} periods with no sale to fill in; the limit is {MAX_ZEROS:,}. "
             'Set period = "week" under [input], or leave out the products that hardly sell.'
         )
-    # A control takes the date's value where every product has the same, and otherwise the series' last.
+    # A control takes the date's value where every product has the same, and otherwise that of a sale nearby.
     shared = ", ".join(f"if(min({name}) = max({name}) AND count(*) > 1, min({name}), NULL)" for name in names)
-    filled = "".join(f"coalesce(shared[{at}], controls[{at}]) AS {name}, " for at, name in enumerate(names, 1))
+    filled = "".join(
+        f"coalesce(shared[{at}], if(is_with_next, next_controls, controls)[{at}]) AS {name}, "
+        for at, name in enumerate(names, 1)
+    )
     query = _ZEROS.replace("stock, {controls}", "{controls}") if "stock" in map(str.lower, controls) else _ZEROS
     before, after = query.split("{shared}")
     store.execute(before.replace("{controls}", filled) + shared + after)

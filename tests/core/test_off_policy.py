@@ -120,7 +120,8 @@ def test_support_is_by_experiment_unless_vectors_were_recorded(shop):
 
     full, narrow = dict(zip(LADDER.tolist(), Recipe().probabilities, strict=True)), {0.85: 0.5, 1.0: 0.5}
     vectors = pd.Series(json.dumps(full), shop.logs.index).mask(shop.logs.product_id == "P003", json.dumps(narrow))
-    table = estimates(shop, pp.Constant(1.15), shop.logs.assign(assignment_probs=vectors))
+    is_possible = (shop.logs.product_id != "P003") | multipliers(shop).isin(narrow)
+    table = estimates(shop, pp.Constant(1.15), shop.logs.assign(assignment_probs=vectors)[is_possible])
     assert table.reason["sustained"].startswith("The experiment could not draw 1.15 of list price for 1 product (P003)")
     assert table.estimate.isna().all()
 

@@ -67,7 +67,8 @@ def sale_depth(sample: Sample) -> Floats:
     """(days,): the mean discount on the history's rows."""
     panel, rows = sample.panel, sample.rows
     day, history = group_codes(panel.period[rows]), ~panel.randomised[rows]
-    return ratio(group_sum(day, -np.log(panel.multiplier[rows]) * history), group_sum(day, history))
+    depth = np.nan_to_num(np.log(panel.regular_price[rows] / panel.price[rows]))
+    return ratio(group_sum(day, depth * history), group_sum(day, history))
 
 
 def expect(sample: Sample, terms: dict[str, Floats], rung: Ints, clean: Bools) -> Expectation:

@@ -23,6 +23,11 @@ from pricing_pipeline.core.policies.paths import RUNS
 from pricing_pipeline.core.policies.protocol import Policy, learns
 
 ESTIMATORS = ("ips", "snips", "direct", "doubly_robust", "sustained")
+_NEAR_MISS = 0.02  # of list price; rungs are seldom that close
+_BLURRED = (
+    "Prices seem to have been rounded after they were drawn, so some rows that drew this one cannot be told. "
+    "Log assigned_multiplier, or keep the draws in assignments/."
+)
 
 
 def estimate_policies(
@@ -60,6 +65,8 @@ class _Log:
         )
         weights = Weights.of(panel.probability[rows], target, self._draws)
         estimates, correction = importance_estimates(self._earned, weights, cautious=True), Estimate("correction")
+        if self._is_blurred(one_step, target):
+            estimates = [replace(each, reason=each.reason or _BLURRED) for each in estimates]
         if self.fit and self.fit.has_cross_effects:
             estimates = [replace(each, reason=each.reason or ONE_AT_A_TIME) for each in estimates]
         if self._model is None:
@@ -75,6 +82,13 @@ class _Log:
             estimates = [replace(each, reason=self.fit.selection_bias) for each in estimates]
         table = estimates_table(estimates, weights, float(self._earned.mean()))
         return table.assign(logs_less_model=correction.value, logs_less_model_reach=correction.reach)
+
+    def _is_blurred(self, choices: Choices, target: Floats) -> bool:
+        """Whether many rows just miss the policy's price, each in its own way, as rounded ones do."""
+        logged = self.panel.drawn_multiplier[self.rows]
+        is_near = ((np.abs(logged - choices.multipliers) < _NEAR_MISS) & (choices.probabilities > 0)).any(axis=0)
+        missed = logged[is_near & (target == 0) & np.isnan(self.panel.assigned[self.rows])]
+        return bool(len(missed) > 0.1 * np.count_nonzero(target) and len(np.unique(missed.round(3))) > 2)
 
     def _refusal(self, reason: str) -> pd.DataFrame:
         logged = float(self._earned.mean()) if len(self.rows) else np.nan

@@ -21,6 +21,8 @@ Anchor = Literal["none", "average", "loss_averse", "lowest"]
 Family = Literal["binomial", "poisson"]
 ANCHORS: tuple[Anchor, ...] = get_args(Anchor)
 
+_LARGEST_SCORE = 60.0  # far beyond any shop, but a draw from a fit to a few rows can overflow
+
 
 def next_reference(anchor: Anchor, memory: Floats | float, reference: Floats, price: Floats) -> Floats:
     """The reference one period on. For k periods at one price, pass `memory ** k`."""
@@ -30,7 +32,7 @@ def next_reference(anchor: Anchor, memory: Floats | float, reference: Floats, pr
 
 def rate(family: Family, score: Floats) -> Floats:
     """Expected units per unit of exposure."""
-    return expit(score) if family == "binomial" else np.exp(score)
+    return expit(score) if family == "binomial" else np.exp(np.minimum(score, _LARGEST_SCORE))
 
 
 def net_price(price: Floats, tax_rate: Floats) -> Floats:

@@ -20,6 +20,13 @@ def rung_of(logged: Floats, list_price: Floats, ladder: Floats) -> Ints:
     return np.where(charges(logged, ladder[nearest], list_price), nearest, OFF_LADDER)
 
 
+def rungs_among(logged: Floats) -> Ints:
+    """Numbers, from the lowest, the clusters of logged multipliers that differ by rounding alone."""
+    percent = np.rint(100 * np.minimum(logged, 100)).astype(np.intp)
+    is_seen = np.bincount(percent) > 0
+    return (np.cumsum(is_seen & ~np.r_[False, is_seen[:-1]]) - 1)[percent]
+
+
 def shelf_price(list_price: Floats, multiplier: Floats | float) -> Floats:
     """The price to charge: to the cent, unless the list price itself is finer than that."""
     price = list_price * multiplier

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_any
+from pricing_pipeline.core.arrays import Bools, Floats, Ints
 from pricing_pipeline.core.market.calendar import Calendar
 
 PAUSE_DAYS = 28  # with no drawn price, after which a series' experiment is over
@@ -35,30 +35,30 @@ class Rows:
     def as_of(self, logged: Floats, current: Floats, history: pd.DataFrame) -> tuple[Floats, Floats]:
         """Per row, and per series for today. `current` and `history` are the products' values.
 
-        A blank takes the series' last logged value, else the product's on that date, else the next logged one.
+        A blank takes the series' last logged value, unless the product's was edited since; else the product's on that
+        date; else the next logged one.
         """
         series, blank = self.series, np.isnan(logged)
-        if not blank.any():
-            return logged, self.last_of(logged)
-        values = self._of_products(current, history)
-        if not blank.all():
-            by_series = pd.Series(logged).groupby(series)
-            values = by_series.ffill().fillna(pd.Series(values)).fillna(by_series.bfill()).to_numpy()
-        if len(history) and np.isnan(current).any():
-            values = pd.Series(values).groupby(series).ffill().to_numpy()
-        return values, np.where(group_any(series, ~blank) | np.isnan(current), self.last_of(values), current)
+        if history.empty and (blank.all() or not blank.any()):
+            return (current[series], current) if blank.all() else (logged, self.last_of(logged))
+        edit, value = self._next_edits(history)
+        own = pd.Series(logged).groupby([series, edit]).ffill()
+        values = own.fillna(pd.Series(np.where(edit < 0, current[series], value))).groupby(series).ffill()
+        values = values.fillna(pd.Series(logged).groupby(series).bfill()).to_numpy()
+        is_logged = ~np.isnan(self.last_of(own.where(edit < 0).to_numpy()))
+        return values, np.where(is_logged | np.isnan(current), self.last_of(values), current)
 
-    def _of_products(self, current: Floats, history: pd.DataFrame) -> Floats:
+    def _next_edits(self, history: pd.DataFrame) -> tuple[Ints, Floats]:
+        """Per row: the first edit of its product that came after it, or -1; and the value before that edit."""
         if history.empty:
-            return current[self.series]
+            return np.full(len(self.series), -1), np.full(1, np.nan)
         product, names = pd.factorize(self.product_ids)
         owner, span = names.get_indexer(history["product_id"]), int(self.period[-1]) + 2
         until = self.calendar.period_of(history["until"].to_numpy()).clip(-1, span - 2) + 1
         order = np.lexsort((history["until"], owner))
         of_row = product[self.series]
         at = order.take((owner * span + until)[order].searchsorted(of_row * span + self.period + 1), mode="clip")
-        holds = (owner[at] == of_row) & (until[at] > self.period)
-        return np.where(holds, history["value"].to_numpy()[at], current[self.series])
+        return np.where((owner[at] == of_row) & (until[at] > self.period), at, -1), history["value"].to_numpy()[at]
 
     def held_since_the_draws(self, list_price: Floats, is_drawn: Bools) -> Floats:
         """A list price that moves after the last draw is, to the model, a change of price like any other."""

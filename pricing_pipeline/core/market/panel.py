@@ -35,7 +35,7 @@ class Panel:
     stock: Floats
     proxy: Floats
     probability: Floats
-    assigned: Floats  # the multiplier drawn, where that is known apart from the price
+    assigned: Floats  # the multiplier drawn, where that is known apart from the price; infinite if it was another
     assignment: Ints  # -1 where the log names no draw
     recorded: Recorded
     supplied_reference: Floats
@@ -131,7 +131,7 @@ class Panel:
     @cached_property
     def drawn_multiplier(self) -> Floats:
         """Before any rounding or override. That of the price, where nothing was drawn."""
-        is_unknown = np.isnan(self.assigned)
+        is_unknown = ~np.isfinite(self.assigned)
         return self.multiplier if is_unknown.all() else np.where(is_unknown, self.multiplier, self.assigned)
 
     @cached_property

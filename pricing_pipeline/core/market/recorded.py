@@ -36,6 +36,14 @@ class Recorded:
             chance = chance + probabilities[vector] * charges(multipliers[vector], multiplier, list_price)
         return chance
 
+    def nearest(self, rows: Ints, multiplier: Floats) -> Floats:
+        """Of the multipliers that each row's draw could give."""
+        vector, found = self.vector[rows], np.full(len(rows), np.inf)
+        for multipliers, probabilities in zip(self.multipliers, self.probabilities, strict=True):
+            is_nearer = np.abs(multipliers[vector] - multiplier) < np.abs(found - multiplier)
+            found = np.where(is_nearer & (probabilities[vector] > 0), multipliers[vector], found)
+        return found
+
 
 def probabilities_text(multipliers: Iterable[float], probabilities: Iterable[float]) -> str:
     pairs = zip(multipliers, probabilities, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_count
-from pricing_pipeline.core.market.ladder import charges, shelf_price, within_limits
+from pricing_pipeline.core.market.ladder import charges, rungs_among, shelf_price, within_limits
 from pricing_pipeline.core.market.panel import Panel
 
 _PAUSE_DAYS = 7  # with no randomised row, after which another experiment begins
@@ -67,7 +67,7 @@ def _had_fewer_prices(peers: Ints, owner: Ints, multiplier: Floats, probability:
     Each of those would need at least the lowest probability logged for it. Probabilities that move, as a bandit's
     do, cannot show this.
     """
-    rung = _rungs(multiplier)
+    rung = rungs_among(multiplier)
     draws = pd.DataFrame({"peers": peers, "owner": owner, "rung": rung, "chance": probability})
     seen = draws.groupby(["peers", "owner", "rung"], as_index=False)["chance"].agg(["min", "max"])
     seen["least"] = seen.groupby(["peers", "rung"])["min"].transform("min")
@@ -77,9 +77,3 @@ def _had_fewer_prices(peers: Ints, owner: Ints, multiplier: Floats, probability:
     unseen = needed[own["peers"]].to_numpy() - own["least"]
     is_fixed = ~own["moves"] & (own["moves"].mean() < _FEW) & (own["taken"] <= 1 + _ROUNDED)
     return (is_fixed & (unseen > 1e-9) & (own["taken"] + unseen > 1 + _ROUNDED)).to_numpy()
-
-
-def _rungs(multiplier: Floats) -> Ints:
-    """Numbers the clusters of multipliers that differ by rounding alone."""
-    codes, percent = pd.factorize(np.rint(100 * multiplier), sort=True)
-    return np.r_[0, np.cumsum(np.diff(percent) > 1)][codes]
