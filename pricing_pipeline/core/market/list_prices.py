@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Bools, Floats, Ints
+from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_sum
 from pricing_pipeline.core.market.calendar import Calendar
 
 PAUSE_DAYS = 28  # with no drawn price, after which a series' experiment is over
@@ -28,9 +28,7 @@ class Rows:
     period: Ints
 
     def last_of(self, values: Floats) -> Floats:
-        last = np.empty(len(self.product_ids))
-        last[self.series] = values  # the latest assignment stands
-        return last
+        return _last_of(self.series, values, len(self.product_ids))
 
     def as_of(self, logged: Floats, current: Floats, history: pd.DataFrame) -> tuple[Floats, Floats]:
         """Per row, and per series for today. `current` and `history` are the products' values.
@@ -65,9 +63,7 @@ class Rows:
         after = self.period.searchsorted(self.period[is_drawn][-1], "right") if is_drawn.any() else len(is_drawn)
         if after == len(is_drawn):
             return list_price
-        then = np.full(len(self.product_ids), np.nan)
-        then[self.series[:after]] = list_price[:after]
-        since = then[self.series[after:]]
+        since = _last_of(self.series[:after], list_price[:after], len(self.product_ids))[self.series[after:]]
         return np.r_[list_price[:after], np.where(np.isnan(since), list_price[after:], since)]
 
     def experiments(self, is_drawn: Bools) -> tuple[Ints, Bools]:
@@ -87,10 +83,10 @@ class Rows:
         count, width = len(self.product_ids), int(begun.max()) + 1
         # A stretch is the time between experiments, and has the number of those before it.
         stretch, day = self.series * width + begun, self.period * self.calendar.period_days
-        rows = pd.DataFrame({"stretch": stretch, "day": day, "price": price})
-        found = _regular_prices(rows[~is_within], self.calendar.period_days).reindex(range(count * width))
-        is_a_lull = (found.index % width > 0) & (found["days"] < PAUSE_DAYS)
-        regular = found["price"].mask(is_a_lull).to_numpy().reshape(count, width)
+        undrawn = (each[~is_within] for each in (stretch, day, price))
+        regular, since, days = _regular_prices(*undrawn, size=count * width, period_days=self.calendar.period_days)
+        is_a_lull = (np.arange(count * width) % width > 0) & (days < PAUSE_DAYS)
+        regular = np.where(is_a_lull, np.nan, regular).reshape(count, width)
 
         # What the draws multiplied is on record where they came from a decision.
         implied = (price / assigned)[is_drawn]
@@ -107,35 +103,43 @@ class Rows:
 
         own = in_turn[self.series, 2 * begun + ~is_within]
         today = self.last_of(own)
-        is_earlier = day < found["since"].to_numpy()[stretch]
+        is_earlier = day < since[stretch]
         return own, np.where(is_earlier & ~is_within, np.nan, own), today
 
 
-def _regular_prices(rows: pd.DataFrame, period_days: int) -> pd.DataFrame:
+def _last_of(group: Ints, values: np.ndarray, size: int) -> Floats:
+    last = np.full(size, np.nan)
+    last[group] = values  # the latest assignment stands
+    return last
+
+
+def _regular_prices(
+    stretch: Ints, day: Ints, price: Floats, *, size: int, period_days: int
+) -> tuple[Floats, Floats, Floats]:
     """By stretch: its regular price at its end, the day from which that has stood if it is new, and its length.
 
     The last price is regular once it has lasted, which a cut takes longer to do than a rise. Until then, the regular
     price is the highest recent one that was charged for long enough.
     """
-    stretch = rows["stretch"].to_numpy()
-    ends = rows.groupby("stretch").agg(first=("day", "first"), last=("day", "last"), price=("price", "last"))
-    at = ends.index.get_indexer(stretch)
-    age = ends["last"].to_numpy()[at] - rows["day"]
-    recent, at_recent = rows.assign(age=age)[age < _REGULAR_WITHIN_DAYS], at[age < _REGULAR_WITHIN_DAYS]
-    days = recent.groupby(["stretch", "price"]).size().mul(period_days).reset_index(name="days")
+
+    def first_day(rows: Bools) -> Floats:
+        return _last_of(stretch[rows][::-1], day[rows][::-1], size)
+
+    end, last_price = _last_of(stretch, day, size) + period_days, _last_of(stretch, price, size)
+    is_recent = day >= end[stretch] - _REGULAR_WITHIN_DAYS
+    rank, prices = pd.factorize(price[is_recent], sort=True)
+    pairs, rows = np.unique(stretch[is_recent] * len(prices) + rank, return_counts=True)
+    owner, level, days = pairs // max(len(prices), 1), prices[pairs % max(len(prices), 1)], 1.0 * rows * period_days
+    total = group_sum(owner, days, size)
     # Prices that are averages never repeat, and a series with few rows repeats them little.
-    needed = (days.groupby("stretch")["days"].transform("sum") / 4).clip(period_days + 1, _LEAST_REGULAR_DAYS)
-    usual = days[days["days"] >= needed].groupby("stretch")["price"].max().reindex(ends.index)
-    if usual.isna().any():
-        usual = usual.fillna(recent.groupby("stretch")["price"].quantile(0.5, interpolation="higher"))
+    is_usual = days >= np.clip(total / 4, period_days + 1, _LEAST_REGULAR_DAYS)[owner]
+    is_up_to_median = 2 * (np.cumsum(days) - days - (np.cumsum(total) - total)[owner]) <= total[owner]
+    usual, median = (_last_of(owner[each], level[each], size) for each in (is_usual, is_up_to_median))
+    usual = np.where(np.isnan(usual), median, usual)
 
-    is_last = recent["price"].to_numpy() == ends["price"].to_numpy()[at_recent]
-    other = recent[~is_last].groupby("stretch")["age"].min().reindex(ends.index, fill_value=_REGULAR_WITHIN_DAYS)
-    run = recent[recent["age"].to_numpy() < other.to_numpy()[at_recent]].groupby("stretch")["age"]
-    lasted = run.max() + period_days
-    has_lasted = lasted >= np.where(ends["price"] > usual, _DAYS_TO_CONFIRM_A_RISE, _DAYS_TO_CONFIRM_A_CUT)
-    price = ends["price"].where(has_lasted, usual)
-
-    since = rows[rows["price"].to_numpy() == price.to_numpy()[at]].groupby("stretch")["day"].first()
-    since = since.where(since - ends["first"] > _DAYS_TO_CONFIRM_A_CUT)
-    return pd.DataFrame({"price": price, "since": since, "days": ends["last"] - ends["first"] + period_days})
+    is_other = price != last_price[stretch]
+    lasted = end - first_day(~(day <= _last_of(stretch[is_other], day[is_other], size)[stretch]))
+    has_lasted = lasted >= np.where(last_price > usual, _DAYS_TO_CONFIRM_A_RISE, _DAYS_TO_CONFIRM_A_CUT)
+    regular = np.where(has_lasted, last_price, usual)
+    start, since = first_day(np.ones(len(day), bool)), first_day(price == regular[stretch])
+    return regular, np.where(since - start > _DAYS_TO_CONFIRM_A_CUT, since, np.nan), end - start
