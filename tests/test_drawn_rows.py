@@ -89,6 +89,7 @@ def test_an_override_to_a_round_price_is_no_rounding(tmp_path):
 
 
 @pytest.mark.parametrize("share", [0.35, 0.4 * (ROWS.multiplier < 0.92)], ids=["many", "only cuts"])
+@pytest.mark.slow
 def test_overrides_that_could_bias_the_rest_make_it_unreliable(tmp_path, share):
     rows, _ = overridden(share)
     logs = load(tmp_path, rows, rows[LOG])
@@ -174,6 +175,7 @@ def test_a_hold_left_at_list_prices_that_end_in_99_is_not_rounded(tmp_path):
     assert list(logs.assignment_prob.notna()) == list(IS_DRAWN & ~(is_ignored & (rows.multiplier != 1)))
 
 
+@pytest.mark.slow
 def test_a_weekend_sale_on_slow_sellers_is_no_coupon(tmp_path):
     rows = plain_shop(daily=1.5)
     is_sale = rows.date.dt.day_of_week >= 5

@@ -146,6 +146,7 @@ def test_the_bandit_study_runs_on_request_and_then_appears_in_the_report(tmp_pat
     assert final["drift_discounted"] < final["drift"]
 
 
+@pytest.mark.slow
 def test_a_mistyped_date_is_refused_or_blocks_nothing_and_a_hold_to_come_can_be_withdrawn(tmp_path):
     shop, soon = small_shop(experiment_days=0), datetime.now(UTC).date() + timedelta(20)
     write_shop(tmp_path, shop)

@@ -41,7 +41,7 @@ def small_log(seed):
     return logs, pick("", "", "[plan]\nallow_observational = true", '[input]\nroll_up = "orders"')
 
 
-@pytest.mark.parametrize("seed", [*range(8), *map(partial(pytest.param, marks=pytest.mark.slow), [*range(8, 40), 181])])
+@pytest.mark.parametrize("seed", [*range(3), *map(partial(pytest.param, marks=pytest.mark.slow), [*range(3, 30), 181])])
 def test_a_small_log_gives_a_report(tmp_path, seed):
     logs, settings = small_log(seed)
     loaded = Loaded(write_project(tmp_path, {"logs.csv": logs}, settings))

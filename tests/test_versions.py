@@ -58,6 +58,7 @@ def test_a_file_overwritten_with_other_dates_loses_nothing(tmp_path, form, windo
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("column", ["store_id", "product_id"])
+@pytest.mark.slow
 def test_another_store_or_department_is_kept_and_can_still_be_corrected(tmp_path, form, column):
     table, settings = FORMS[form]
     one, other = (table.assign(**{column: name + table.get(column, "")}) for name in "AB")
@@ -151,7 +152,7 @@ def test_a_version_that_blocked_a_run_gives_back_what_it_replaced(tmp_path, is_r
     assert_sales(loaded, ROWS)
 
 
-@pytest.mark.parametrize("at_once", [True, False])
+@pytest.mark.parametrize("at_once", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("form", ["lines", "orders"])
 @pytest.mark.parametrize(
     "cuts",
@@ -279,6 +280,7 @@ def test_a_products_folder_is_the_products_table(tmp_path):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_windows_under_any_names_in_any_order_come_to_the_same_sales(tmp_path, form, seed):
     (table, settings), random = FORMS[form], np.random.default_rng(seed)
     windows = [(start - random.integers(5), start + 6 + random.integers(5)) for start in random.permutation(4) * 7]
@@ -288,6 +290,7 @@ def test_windows_under_any_names_in_any_order_come_to_the_same_sales(tmp_path, f
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("age", [3, 6, -365])
+@pytest.mark.slow
 def test_one_old_line_does_not_stretch_a_window(tmp_path, form, age):
     table, settings = FORMS[form]
     old = days(table, age, age).head(1) if age > 0 else table.head(1).assign(date=pd.Timestamp("2025-01-05"))

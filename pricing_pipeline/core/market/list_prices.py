@@ -83,7 +83,7 @@ class Rows:
         count, width = len(self.product_ids), int(begun.max()) + 1
         # A stretch is the time between experiments, and has the number of those before it.
         stretch, day = self.series * width + begun, self.period * self.calendar.period_days
-        undrawn = (each[~is_within] for each in (stretch, day, price))
+        undrawn = stretch[~is_within], day[~is_within], price[~is_within]
         regular, since, days = _regular_prices(*undrawn, size=count * width, period_days=self.calendar.period_days)
         is_a_lull = (np.arange(count * width) % width > 0) & (days < PAUSE_DAYS)
         regular = np.where(is_a_lull, np.nan, regular).reshape(count, width)
