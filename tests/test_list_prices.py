@@ -84,6 +84,7 @@ def test_each_row_keeps_the_cost_of_its_date(tmp_path):
 def test_a_first_cost_holds_for_the_past_and_a_removed_one_stays_there(tmp_path):
     panel = panel_after(tmp_path, {"products.csv": PRODUCTS[1:]})
     np.testing.assert_array_equal(panel.unit_cost, ROWS.unit_cost)
+    assert list(panel.catalogue.unit_cost.isna()) == [True] + [False] * 11
     Loaded(write_project(tmp_path, {"new.csv": ROWS[LOG].head(1).assign(product_id="Q")}))
     Loaded(write_project(tmp_path, {"products.csv": pd.concat([PRODUCTS[1:], PRODUCTS[:1].assign(product_id="Q")])}))
     assert not np.isnan(panel_of(tmp_path).unit_cost).any()

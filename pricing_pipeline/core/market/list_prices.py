@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_sum
+from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_any, group_sum
 from pricing_pipeline.core.market.calendar import Calendar
 
 PAUSE_DAYS = 28  # with no drawn price, after which a series' experiment is over
@@ -44,7 +44,8 @@ class Rows:
         values = own.fillna(pd.Series(np.where(edit < 0, current[series], value))).groupby(series).ffill()
         values = values.fillna(pd.Series(logged).groupby(series).bfill()).to_numpy()
         is_logged = ~np.isnan(self.last_of(own.where(edit < 0).to_numpy()))
-        return values, np.where(is_logged | np.isnan(current), self.last_of(values), current)
+        is_logged |= np.isnan(current) & group_any(series, ~blank)
+        return values, np.where(is_logged, self.last_of(values), current)
 
     def _next_edits(self, history: pd.DataFrame) -> tuple[Ints, Floats]:
         """Per row: the first edit of its product that came after it, or -1; and the value before that edit."""
