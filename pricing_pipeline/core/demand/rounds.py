@@ -23,6 +23,7 @@ from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.terms import (
     ANCHOR_TERMS,
     CARRY_OVER,
+    CHANCE_OF_ONE_GROUP,
     CROSS,
     CROSS_SHORT_RUN,
     MEMORY,
@@ -31,7 +32,6 @@ from pricing_pipeline.core.market.terms import (
 )
 
 _FEWEST_PRODUCTS_TO_VARY = 3
-_CHANCE_OF_ONE_GROUP = 0.15  # that a shop with no categories responds to its prices as a whole
 _MOST_ROUNDS = 7
 _SETTLED, _PULL_SETTLED, _MEMORY_SETTLED = 0.02, 0.1, 0.12  # moves between two rounds
 _MOST_RUNGS, _LEAST_SHARE_OF_A_RUNG, _NEAREST_RUNGS = 11, 0.01, 0.025
@@ -111,7 +111,7 @@ class _Offer:
         """Where prices were not drawn, finer terms would only fit whatever moved them."""
         terms = optional_terms(anchor, self.rungs) if self.sample.is_randomised else [CROSS]
         if self.sample.panel.products["category"].isna().all():
-            terms = [replace(term, chance=_CHANCE_OF_ONE_GROUP) if term == CROSS else term for term in terms]
+            terms = [replace(term, chance=CHANCE_OF_ONE_GROUP) if term == CROSS else term for term in terms]
         barred = {"category": not self.has_neighbours, "earlier": self.options.anchor == "none"}
         return [term for term in terms if not barred.get(term.topic) and term.name not in self.sample.panel.controls]
 

@@ -11,13 +11,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
+from scipy.special import chdtri, expit, logit
 
 from pricing_pipeline.core.arrays import Floats, Ints, group_count, group_sum
 from pricing_pipeline.core.demand.equation_fit import LIKELY
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.market.shop import Shop
-from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, MEMORY, term_named
+from pricing_pipeline.core.market.terms import CHANCE_OF_ONE_GROUP, CROSS, LONG_RUN, MEMORY, term_named
 
 DRAWS = 200
 _BEYOND_THE_TERMS = 0.5  # of the variance; what it takes for intervals to hold in benchmarks.kinds
@@ -62,8 +62,8 @@ class Uncertainty:
         freedom = fit.model.degrees_of_freedom
         tails = np.sqrt(freedom / chdtri(freedom, random.uniform(1e-3, 1 - 1e-3, (draws, 1))))
         shared = tails * (normal(len(self.names)) @ _root(self.shared).T)
-        if fit.model.cross_variance_saved and fit.products["category"].isna().all():  # its prior gives no assurance
-            cross = fit.model.cross_shrinkage + np.sqrt(max(fit.model.cross_variance_saved, 0)) * normal(1)
+        if doubt := self._doubt_without_categories:
+            cross = doubt * fit.model.cross_shrinkage + np.sqrt(doubt * fit.model.cross_variance_saved) * normal(1)
             shared = shared + cross * self._with_cross
         moves = dict(zip(self.names, shared.T[..., None], strict=True))
         weight = (self._weight / np.bincount(product, minlength=len(self._weight)).clip(1))[product] / chance + 1e-12
@@ -103,6 +103,18 @@ class Uncertainty:
             by_test, at = squares.groupby("test")[["effect", "price"]].sum(), self.names.index(LONG_RUN.name)
             covariance[at, at] += (by_test["effect"] / by_test["price"]).sum()
         return covariance
+
+    @cached_property
+    def _doubt_without_categories(self) -> float:
+        """The share of the way to a certain cross term, had it started as likely as in a shop with categories.
+
+        Its lower chance there keeps noise out of the plan, and is no reason for a narrower interval.
+        """
+        if self.fit.model.cross_variance_saved <= 0 or self.fit.products["category"].notna().any():
+            return 0.0
+        chance = float(self.fit.terms.set_index("term")["chance"][CROSS.name])
+        usual = expit(logit(chance) + logit(CROSS.chance) - logit(CHANCE_OF_ONE_GROUP))
+        return float((usual - chance) / max(1 - chance, 1e-9))
 
     @cached_property
     def _with_cross(self) -> Floats:

@@ -67,6 +67,7 @@ LOSS_EXTRA = Term("loss_extra", "reference", "The further response to a new rise
 CROSS = Term(
     "cross", "category", "The response to the category's prices", lambda p: p.category_mean("log_price"), 0.6, 3.0
 )
+CHANCE_OF_ONE_GROUP = 0.15  # of that term, in a shop with no categories
 CROSS_SHORT_RUN = Term(
     "cross_short_run",
     "category",
