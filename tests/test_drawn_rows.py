@@ -118,6 +118,14 @@ def test_days_that_sold_nothing_are_filled_in_at_the_assigned_price(tmp_path):
     pd.testing.assert_frame_equal(Loaded(tmp_path, *[pd.Timestamp("2026-03-04").date()] * 2).logs, logs)
 
 
+def test_a_control_may_have_any_name(tmp_path):
+    names, rows = ["week", "place", "shown", "multiplier", "draw", "stock", "a{shared}"], SLOW[SLOW.product_id < "P09"]
+    lines = order_lines(rows)[LOG].assign(**dict.fromkeys(names, 3))
+    logs = load(tmp_path, rows, lines, f"{ORDERS}[model]\ncontrols = {names}")
+    assert logs.assignment_prob.count() == rows.assignment_prob.count()
+    assert (logs[names] == 3).all(axis=None)
+
+
 def test_zeros_take_the_draw_that_their_weeks_lines_logged(tmp_path):
     rows = plain_shop(daily=1.2, slope=-4.0)
     logs = Loaded(write_project(tmp_path, {"a.csv": order_lines(rows)[[*LOG, "assignment_prob"]]}, ORDERS)).logs

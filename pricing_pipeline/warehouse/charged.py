@@ -41,7 +41,7 @@ _JUDGED = f"""
     WITH covered AS (
         SELECT sale.rowid AS row, decision.rowid AS draw, sale.product_id, coalesce(sale.store_id, '') AS store,
             decision.date AS hold, sale.date AS day, units, coalesce(display_price, sale.price) AS shown,
-            decision.price AS assigned, floor(log(assigned)) AS size, multiplier
+            decision.price AS assigned, floor(log(decision.price)) AS size, decision.multiplier
         FROM {{table}} AS sale JOIN assignments AS decision ON {COVERS}
     ), prices AS (
         SELECT hold, store, size, quantile_disc(shown, 0.5) AS shown, any_value(assigned) AS assigned,
@@ -84,15 +84,18 @@ def join_decisions(store: Store, table: str, *, are_orders: bool) -> None:
     """The table must hold whole holds. A row that was drawn keeps a probability of its own, if that is another."""
     if store.count("assignments"):
         store.execute(f"""
-            UPDATE {table} AS sale SET assigned_multiplier = if(decision.assignment_prob < 1, multiplier, NULL),
-                assignment_prob = if(is_drawn, decision.assignment_prob, NULL),
-                assignment_id = if(is_drawn, decision.assignment_id, NULL),
-                assignment_probs = if(is_drawn, decision.assignment_probs, NULL),
-                display_price = if(is_drawn AND on_display > sale.price, on_display, display_price)
+            UPDATE {table} AS sale SET assigned_multiplier = if(decision.assignment_prob < 1, decision.multiplier,
+            NULL),
+                assignment_prob = if(judged.is_drawn, decision.assignment_prob, NULL),
+                assignment_id = if(judged.is_drawn, decision.assignment_id, NULL),
+                assignment_probs = if(judged.is_drawn, decision.assignment_probs, NULL),
+                display_price = if(judged.is_drawn AND judged.on_display > sale.price, judged.on_display,
+                    display_price)
             FROM ({_JUDGED.format(table=table, are_orders=are_orders)}) AS judged
-            JOIN assignments AS decision ON decision.rowid = draw
+            JOIN assignments AS decision ON decision.rowid = judged.draw
             WHERE sale.rowid = judged.row
-                AND NOT (is_drawn AND coalesce(abs(sale.assignment_prob - decision.assignment_prob) >= 0.006, false))
+                AND NOT (judged.is_drawn AND coalesce(abs(sale.assignment_prob - decision.assignment_prob) >= 0.006,
+                false))
         """)
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from pricing_pipeline.core.contracts.inputs import LOGS
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.warehouse.decisions import COVERS
 from pricing_pipeline.warehouse.staging import CURRENT
-from pricing_pipeline.warehouse.store import Store, quoted
+from pricing_pipeline.warehouse.store import Store, column_list, quoted
 
 MAX_ZEROS = 200_000_000
 _QUIET_UNITS = 3  # a period; a feed that usually sells more in a store was not running when it shows nothing
@@ -25,7 +26,7 @@ _SAME_SERIES = "{0}.product_id = {1}.product_id AND {0}.store_id IS NOT DISTINCT
 _GAPS = f"""
     CREATE OR REPLACE TEMP TABLE open_periods AS
     WITH active AS (SELECT feed, store_id, date, sum(units) AS units
-        FROM logs JOIN feeds USING (product_id) GROUP BY ALL),
+        FROM sold JOIN feeds USING (product_id) GROUP BY ALL),
     quiet AS (
         SELECT feed, store_id, min(date) AS first, max(date) AS last FROM active
         GROUP BY ALL HAVING avg(units) < {_QUIET_UNITS}
@@ -33,16 +34,16 @@ _GAPS = f"""
     SELECT *, hash(feed, store_id) AS outlet, row_number() OVER (PARTITION BY feed, store_id ORDER BY date) AS place
     FROM (
         SELECT feed, store_id, date FROM active
-        UNION SELECT feed, store_id, date FROM quiet JOIN (SELECT DISTINCT date FROM logs)
+        UNION SELECT feed, store_id, date FROM quiet JOIN (SELECT DISTINCT date FROM sold)
             ON date BETWEEN first AND last
     );
 
     CREATE OR REPLACE TEMP TABLE gaps AS
     WITH sales AS (
-        SELECT logs.*, outlet, place, coalesce(display_price, price) AS shown,
+        SELECT sold.*, outlet, place, coalesce(display_price, price) AS shown,
             if(assignment_prob < 1 OR assigned_multiplier IS NOT NULL, NULL, shown) AS undrawn
-        FROM logs JOIN feeds USING (product_id)
-        JOIN open_periods AS open ON open.outlet = hash(feeds.feed, logs.store_id) AND open.date = logs.date
+        FROM sold JOIN feeds USING (product_id)
+        JOIN open_periods AS open ON open.outlet = hash(feeds.feed, sold.store_id) AND open.date = sold.date
     ), smoothed AS (
         -- A lone lower price between two equal ones was a coupon.
         SELECT *, if(lag(undrawn) OVER in_turn = lead(undrawn) OVER in_turn AND undrawn IS NOT NULL,
@@ -52,7 +53,7 @@ _GAPS = f"""
         SELECT product_id, store_id, outlet, place, stock, places, lead(place) OVER in_turn AS next,
             (count(*) OVER series - 1) / greatest(max(place) OVER series - min(place) OVER series, 1) AS sells,
             lag(place) OVER in_turn IS NULL AS is_first, date AS sold_on, lead(date) OVER in_turn AS next_sold_on,
-            [{{controls}}]::DOUBLE[] AS controls, lead([{{controls}}]::DOUBLE[]) OVER in_turn AS next_controls,
+            controls, lead(controls) OVER in_turn AS next_controls,
             coalesce(usual, lead(usual) OVER in_turn, last_value(usual IGNORE NULLS) OVER in_turn, shown) AS standing,
             lead(usual) OVER in_turn AS next_standing
         FROM smoothed JOIN (SELECT outlet, max(place) AS places FROM open_periods GROUP BY outlet) USING (outlet)
@@ -73,13 +74,13 @@ _HOLDS = f"""
             sum(if(sale.assignment_prob IS NULL, -units, units)) >= 0 AS is_kept,
             median(coalesce(display_price, sale.price)) FILTER (sale.assignment_prob IS NOT NULL) AS shown,
             median(sale.price) FILTER (sale.assignment_prob IS NULL) AS override
-        FROM logs AS sale JOIN assignments AS decision ON {COVERS} GROUP BY ALL
+        FROM sold AS sale JOIN assignments AS decision ON {COVERS} GROUP BY ALL
     ),
     overridden AS (
-        SELECT date, store_id, true AS is_overridden FROM logs WHERE assigned_multiplier IS NOT NULL
+        SELECT date, store_id, true AS is_overridden FROM sold WHERE assigned_multiplier IS NOT NULL
         GROUP BY ALL HAVING count(*) >= 3 AND 3 * count(assignment_prob) < count(*)
     ),
-    own AS (FROM logs WHERE assignment_prob < 1 AND assigned_multiplier IS NULL),
+    own AS (FROM sold WHERE assignment_prob < 1 AND assigned_multiplier IS NULL),
     start AS (SELECT min(date) AS first FROM own),
     weeks AS (
         SELECT product_id, store_id, (date - first) // 7 AS week, count(*) AS sales,
@@ -104,20 +105,21 @@ _ZEROS = f"""
         LEFT JOIN (SELECT file AS label, line, kind AS fault, date AS period FROM rejected_rows) USING (label, line)
         WHERE fault = 'invalid' OR fault = 'conflict'
     )
-    SELECT sale.date, sale.product_id, sale.store_id, 0.0 AS units, stock, {{controls}}
+    SELECT sale.date, sale.product_id, sale.store_id, 0.0 AS units,
         CASE WHEN NOT is_kept THEN override ELSE coalesce(decided.shown, decision.price, weeks.shown,
         if(is_with_next, next_standing, NULL), standing) END AS price,
         if(decision.assignment_prob < 1, decision.multiplier, NULL) AS assigned_multiplier,
         if(NOT is_kept OR is_overridden, NULL, coalesce(decision.assignment_prob, chance)) AS assignment_prob,
         if(NOT is_kept OR is_overridden, NULL, coalesce(decision.assignment_id, draw)) AS assignment_id,
-        if(NOT is_kept OR is_overridden, NULL, coalesce(decision.assignment_probs, chances)) AS assignment_probs
+        if(NOT is_kept OR is_overridden, NULL, coalesce(decision.assignment_probs, chances)) AS assignment_probs,
+        {{carried}}
     FROM unsold AS sale CROSS JOIN start
     ANTI JOIN unknown ON unknown.date = sale.date AND {_SAME_SERIES.format("unknown", "sale")}
     LEFT JOIN assignments AS decision ON {COVERS}
     LEFT JOIN decided ON decided.date = decision.date AND {_SAME_SERIES.format("decided", "sale")}
     LEFT JOIN overridden ON overridden.date = sale.date AND overridden.store_id IS NOT DISTINCT FROM sale.store_id
     LEFT JOIN weeks ON week = floor((sale.date - start.first) / 7) AND {_SAME_SERIES.format("weeks", "sale")}
-    LEFT JOIN (SELECT date, [{{shared}}]::DOUBLE[] AS shared FROM logs GROUP BY date) AS dates ON dates.date = sale.date
+    LEFT JOIN (SELECT date, [{{shared}}]::DOUBLE[] AS shared FROM sold GROUP BY date) AS dates ON dates.date = sale.date
     WHERE NOT needs_decision OR decision.date IS NOT NULL
 """
 
@@ -136,22 +138,26 @@ def fill_zeros(store: Store, controls: Sequence[str]) -> None:
     if not store.count("logs") or store.value("SELECT count(sessions) FROM logs"):
         return
     _number_feeds(store)
-    names = list(map(quoted, controls))
-    store.execute(_GAPS.replace("{controls}", ", ".join(names)))
+    # The controls go in a list, so that their names cannot meet any of ours.
+    own, listed = column_list(LOGS.columns), f"[{column_list(controls)}]::DOUBLE[]"
+    store.execute(f"CREATE OR REPLACE TEMP VIEW sold AS SELECT {own}, {listed} AS controls FROM logs; {_GAPS}")
     if (count := store.value("SELECT coalesce(sum(length), 0) FROM gaps")) > MAX_ZEROS:
         raise InputError(
             f"The order lines leave {count:,} periods with no sale to fill in; the limit is {MAX_ZEROS:,}. "
             'Set period = "week" under [input], or leave out the products that hardly sell.'
         )
     # A control takes the date's value where every product has the same, and otherwise that of a sale nearby.
-    shared = ", ".join(f"if(min({name}) = max({name}) AND count(*) > 1, min({name}), NULL)" for name in names)
-    filled = "".join(
-        f"coalesce(shared[{at}], if(is_with_next, next_controls, controls)[{at}]) AS {name}, "
-        for at, name in enumerate(names, 1)
+    places = {name: at for at, name in enumerate(controls, 1)}
+    shared = ", ".join(
+        f"if(min(controls[{at}]) = max(controls[{at}]) AND count(*) > 1, min(controls[{at}]), NULL)"
+        for at in places.values()
     )
-    query = _ZEROS.replace("stock, {controls}", "{controls}") if "stock" in map(str.lower, controls) else _ZEROS
-    before, after = query.split("{shared}")
-    store.execute(before.replace("{controls}", filled) + shared + after)
+    carried = [
+        f"coalesce(shared[{at}], if(is_with_next, next_controls, controls)[{at}]) AS {quoted(name)}"
+        for name, at in places.items()
+    ]
+    carried += [] if "stock" in map(str.lower, controls) else ["stock"]
+    store.execute(_ZEROS.format(shared=shared, carried=", ".join(carried)))
     store.execute("""
         INSERT INTO logs BY NAME FROM zeros ORDER BY date, product_id, store_id;
         INSERT INTO filled_zeros SELECT date, product_id, store_id FROM zeros;
