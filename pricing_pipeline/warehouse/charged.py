@@ -84,18 +84,18 @@ def join_decisions(store: Store, table: str, *, are_orders: bool) -> None:
     """The table must hold whole holds. A row that was drawn keeps a probability of its own, if that is another."""
     if store.count("assignments"):
         store.execute(f"""
-            UPDATE {table} AS sale SET assigned_multiplier = if(decision.assignment_prob < 1, decision.multiplier,
-            NULL),
+            UPDATE {table} AS sale SET
+                assigned_multiplier = if(decision.assignment_prob < 1, decision.multiplier, NULL),
                 assignment_prob = if(judged.is_drawn, decision.assignment_prob, NULL),
                 assignment_id = if(judged.is_drawn, decision.assignment_id, NULL),
                 assignment_probs = if(judged.is_drawn, decision.assignment_probs, NULL),
-                display_price = if(judged.is_drawn AND judged.on_display > sale.price, judged.on_display,
-                    display_price)
+                display_price = if(
+                    judged.is_drawn AND judged.on_display > sale.price, judged.on_display, display_price
+                )
             FROM ({_JUDGED.format(table=table, are_orders=are_orders)}) AS judged
             JOIN assignments AS decision ON decision.rowid = judged.draw
             WHERE sale.rowid = judged.row
-                AND NOT (judged.is_drawn AND coalesce(abs(sale.assignment_prob - decision.assignment_prob) >= 0.006,
-                false))
+                AND (judged.is_drawn AND abs(sale.assignment_prob - decision.assignment_prob) >= 0.006) IS NOT TRUE
         """)
 
 
