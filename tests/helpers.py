@@ -155,7 +155,7 @@ class Loaded:
             self.logs = store.frame("FROM logs ORDER BY date, product_id, store_id")
             self.products = store.frame("FROM products")
             self.rejected = store.frame("FROM rejected_rows ORDER BY file, line")
-        assert "error" not in self.severities("row_counts") or self.logs.empty
+        assert not any("are loaded or rejected" in finding.message for finding in self.findings)
 
     def severities(self, check):
         return {finding.severity for finding in self.findings if finding.check_name == check}

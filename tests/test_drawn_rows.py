@@ -173,6 +173,22 @@ def test_a_probability_alone_does_not_show_that_a_price_was_allowed(allowed):
     assert set(estimates(logs, rows, 0.95).status) == {"ok"}
 
 
+def test_moving_probabilities_do_not_show_it_either():
+    random, ladder = np.random.default_rng(0), np.array([0.9, 1.0, 1.1])
+
+    def logged(allowed):
+        chances = (0.5 + random.random((len(ROWS), 3))) * allowed
+        chances /= chances.sum(axis=1, keepdims=True)
+        rung = (random.random((len(ROWS), 1)) > chances.cumsum(axis=1)).sum(axis=1)
+        rows = sold_at(ROWS, (ladder[rung] * ROWS.list_price).round(2))
+        return rows[LOG].assign(assignment_prob=chances[ROWS.index, rung])
+
+    assert set(estimates(logged(np.ones(3)), ROWS).status) == {"ok"}
+    limited = logged(np.where(ROWS[["product_id"]] <= "P02", [1, 1, 0], 1))
+    assert "2 products (P01, P02)" in estimates(limited, ROWS).reason["ips"]
+    assert set(estimates(limited, ROWS, 0.9).status) == {"ok"}
+
+
 def test_a_hold_left_at_list_prices_that_end_in_99_is_not_rounded(tmp_path):
     rows, is_ignored = (
         ROWS.assign(list_price=ROWS.list_price // 8 + 0.99),

@@ -62,6 +62,7 @@ def test_a_file_overwritten_with_other_dates_loses_nothing(tmp_path, form, windo
 def test_another_store_or_department_is_kept_and_can_still_be_corrected(tmp_path, form, column):
     table, settings = FORMS[form]
     one, other = (table.assign(**{column: name + table.get(column, "")}) for name in "AB")
+    other = other.assign(price=other.price + 1)
     corrected = one.iloc[1:].assign(price=9.0)
     assert_sales(after(tmp_path, settings, one, other), one, other)
     assert_sales(after(tmp_path, settings, corrected), corrected, other)
@@ -98,8 +99,16 @@ def test_two_dates_apart_leave_those_between(tmp_path):
     assert_sales(after(tmp_path, "", ROWS, restated), ROWS.drop(restated.index), restated)
 
 
-def test_the_same_sales_under_other_ids_are_pointed_out(tmp_path):
-    assert "the same prices and units" in said(after(tmp_path, "", ROWS, ROWS.assign(product_id="0" + ROWS.product_id)))
+@pytest.mark.parametrize("column", ["store_id", "product_id"])
+def test_the_same_sales_under_corrected_ids_block_until_the_old_are_forgotten(tmp_path, column):
+    first = ROWS.assign(store_id="A")
+    corrected = first.assign(**{column: "0" + first[column]})
+    (blocking,) = (each for each in after(tmp_path, "", first, corrected).findings if each.severity == "error")
+    assert "pricing forget DIR export.csv@" in blocking.message
+    assert_sales(after(tmp_path, '[input]\noverlap = "add"', {}), first, corrected)
+    with open_session(Project(tmp_path), None) as session:
+        read_changed_files(session, ["export.csv@"])
+    assert_sales(after(tmp_path, "", {}), corrected)
 
 
 def test_one_late_row_does_not_wipe_the_dates_since(tmp_path):
@@ -203,12 +212,12 @@ def test_an_overlap_that_cannot_be_settled_stops_the_run_until_the_user_says(tmp
     assert_sales(after(tmp_path, ORDERS + 'overlap = "newest"', {}), days(table, 0, 9), later)
 
 
-def test_tills_and_parts_add_up(tmp_path):
+def test_parts_add_up_and_tills_do_once_the_user_says(tmp_path):
     table = FORMS["lines"][0]
     till = np.random.default_rng(0).integers(3, size=len(table))
-    tills = after(tmp_path / "tills", ORDERS, {f"till {each}.csv": table[till == each] for each in range(3)})
-    assert_sales(tills, table)
-    assert 'overlap = "add"' in said(tills)
+    with pytest.raises(InputError, match="two tills"):
+        after(tmp_path / "tills", ORDERS, {f"till {each}.csv": table[till == each] for each in range(3)})
+    assert_sales(after(tmp_path / "tills", ORDERS + 'overlap = "add"', {}), table)
     parts = {f"orders/part-0000{each}.parquet": table.iloc[each::2].to_parquet() for each in range(2)}
     assert_sales(loaded := after(tmp_path / "parts", ORDERS, parts), table)
     assert "overlap" not in said(loaded)
@@ -295,7 +304,12 @@ def test_one_old_line_does_not_stretch_a_window(tmp_path, form, age):
     table, settings = FORMS[form]
     old = days(table, age, age).head(1) if age > 0 else table.head(1).assign(date=pd.Timestamp("2025-01-05"))
     old = old.assign(order_id=7) if age < 0 and form == "orders" else old
-    loaded = after(tmp_path, settings, days(table, 0, 13), pd.concat([old, days(table, 7, 27)]))
+    loads = days(table, 0, 13), pd.concat([old, days(table, 7, 27)])
+    if (form, age) == ("lines", 3):  # with no id, a repeat cannot be told from a late sale
+        with pytest.raises(InputError, match="1 day from 2026-01-08"):
+            after(tmp_path, settings, *loads)
+        return
+    loaded = after(tmp_path, settings, *loads)
     assert_sales(loaded, table, old[: int(age < 0)])
 
 
@@ -337,7 +351,27 @@ def test_two_tills_may_count_from_the_same_number(tmp_path):
     till = np.random.default_rng(0).integers(2, size=len(LINES))
     tills = [LINES[till == each].sample(frac=1, random_state=each) for each in range(2)]
     files = {f"{at}.csv": each.assign(order_id=each.groupby("date").cumcount() + 1) for at, each in enumerate(tills)}
-    assert_sales(after(tmp_path, ORDERS, files), LINES)
+    with pytest.raises(InputError, match="two tills"):
+        after(tmp_path, ORDERS, files)
+    assert_sales(after(tmp_path, ORDERS + 'overlap = "add"', {}), LINES)
+
+
+def test_an_order_that_two_pages_share_keeps_its_lines(tmp_path):
+    baskets = LINES.assign(order_id=LINES.groupby(["date", "product_id"]).ngroup(), units=1 + LINES.index % 5)
+    cut = baskets.index[baskets.order_id.duplicated()][40]
+    with pytest.raises(InputError, match=r"Order \d+ ends 1\.csv and begins 2\.csv"):
+        after(tmp_path, ORDERS, {"1.csv": baskets[:cut], "2.csv": baskets[cut:]})
+    assert_sales(after(tmp_path, ORDERS + 'overlap = "add"', {}), baskets)
+    assert_sales(after(tmp_path / "again", ORDERS, {"1.csv": baskets[:cut], "2.csv": baskets[cut - 1 :]}), baskets)
+
+
+@pytest.mark.parametrize("name", ["export.csv", "late.csv"])
+def test_a_late_line_that_equals_a_stored_one_is_not_taken_for_a_copy(tmp_path, name):
+    table = FORMS["lines"][0].drop_duplicates(["date", "product_id"])
+    late = days(table, 20, 20).tail(1)
+    with pytest.raises(InputError, match="overlap"):
+        after(tmp_path, ORDERS, days(table, 0, 26), {name: pd.concat([late, days(table, 27, 27)])})
+    assert_sales(after(tmp_path, ORDERS + 'overlap = "add"', {}), table, late)
 
 
 def test_a_product_list_under_a_new_name_takes_over(tmp_path):

@@ -51,8 +51,8 @@ class InputSettings(Section):
     def _period_needs_roll_up(self) -> Self:
         if self.period and not self.roll_up:
             raise ValueError("period applies only with roll_up; otherwise the dates show the period")
-        if self.overlap and not self.roll_up:
-            raise ValueError("overlap applies only with roll_up; otherwise a period has one row")
+        if self.overlap == "newest" and not self.roll_up:
+            raise ValueError('overlap = "newest" applies only with roll_up; otherwise a period has one row')
         return self
 
 

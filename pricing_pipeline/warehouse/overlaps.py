@@ -4,7 +4,7 @@ This is settled over all the staged lines, so that a backfill of any range comes
 do not count are listed in staging.copies.
 """
 
-import json
+from collections import Counter
 from itertools import groupby
 
 from pricing_pipeline.core.errors import InputError, counted
@@ -12,9 +12,7 @@ from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.warehouse.staging import CURRENT, queue_dates
 from pricing_pipeline.warehouse.store import Store
 
-SIDE_BY_SIDE = "side_by_side"  # the key under which such pairs of files are remembered
 _FEWEST_LINES_TO_MATCH = 5  # fewer may be alike by chance
-_FEWEST_DAYS_SIDE_BY_SIDE, _LEAST_SHARED_SPAN = 3, 0.8
 
 # An export is a version of a file, a sheet, or the parts that one job wrote. `turn` puts them in order.
 _EXPORTS = f"""
@@ -64,11 +62,30 @@ _REUSED_IDS = f"""
         HAVING count(*) >= {_FEWEST_LINES_TO_MATCH} AND avg(is_alike::INTEGER) < 0.5
     )
 """
+# An order that ends one file and begins another, which lacks some of those lines, was cut by paging or edited since.
+_CUT_ORDERS = """
+    CREATE OR REPLACE TEMP TABLE cut_orders AS
+    WITH ends AS (
+        SELECT label, arg_min_null(order_id, line) AS first_order, arg_max_null(order_id, line) AS last_order
+        FROM left_over GROUP BY label
+    ), parts AS (
+        SELECT date, store, order_id, turn, label, order_id = first_order AS begins, order_id = last_order AS ends,
+            list(product_id) AS products, list((product_id, price, units)) AS lines
+        FROM on_shared_dates JOIN ends USING (label) WHERE units > 0 AND order_id IN (first_order, last_order)
+        GROUP BY ALL
+    )
+    SELECT date, store, order_id, head.label AS earlier, tail.label AS later
+    FROM parts AS head JOIN parts AS tail USING (date, store, order_id)
+    WHERE head.ends AND head.begins IS NOT TRUE AND tail.begins AND head.turn != tail.turn
+        AND list_has_any(head.products, tail.products) AND NOT list_has_all(tail.lines, head.lines)
+"""
 # Files may each hold part of an order, as departments' do. One that repeats any of it has the order's newer form.
 _SAME_ORDERS = """
     INSERT INTO found
-    WITH lines AS (SELECT *, (date, store, order_id, units < 0) AS sale FROM on_shared_dates
-        WHERE order_id IS NOT NULL),
+    WITH lines AS (
+        SELECT *, (date, store, order_id, units < 0) AS sale FROM on_shared_dates
+        ANTI JOIN cut_orders USING (date, store, order_id) WHERE order_id IS NOT NULL
+    ),
     items AS (SELECT sale, product_id, turn, min(label) AS label FROM lines GROUP BY ALL),
     repeated AS (
         SELECT sale, turn, arg_max(label, turn) OVER same AS newer FROM items
@@ -128,8 +145,8 @@ _SHARED_DAYS = f"""
     ), pairs AS (
         SELECT DISTINCT turn AS one, lead(turn) OVER same AS other
         FROM (SELECT date, item, turn, sum(named) = sum(times) AS has_ids FROM lines GROUP BY ALL)
-        WINDOW same AS (PARTITION BY date, item ORDER BY turn) QUALIFY NOT (has_ids AND lead(has_ids) OVER same)
-            AND other IS NOT NULL
+        WINDOW same AS (PARTITION BY date, item ORDER BY turn)
+        QUALIFY other IS NOT NULL AND NOT (has_ids AND lead(has_ids) OVER same)
     ), sides AS (
         SELECT one, other, turn, one + other - turn AS partner
         FROM (SELECT *, unnest([one, other]) AS turn FROM pairs)
@@ -140,11 +157,11 @@ _SHARED_DAYS = f"""
             ON (open.partner, open.date, open.store) = (sides.partner, lines.date, lines.item[1])
     ), cells AS (
         SELECT one, other, date, sum(greatest(surplus, 0)) AS only_one, sum(greatest(-surplus, 0)) AS only_other,
-            sum(surplus * units) = 0 AS sold_alike, sum(times) / 2 AS lines, min(earlier) AS earlier,
-            min(later) AS later
+            sum(surplus * units) = 0 AS sold_alike, sum(times) / 2 AS lines,
+            min(earlier) AS earlier, min(later) AS later
         FROM (
-            SELECT one, other, date, item, price, units, sum(if(is_first, times, -times)) AS surplus,
-                sum(times) AS times,
+            SELECT one, other, date, item, price, units,
+                sum(times) AS times, sum(if(is_first, times, -times)) AS surplus,
                 min(label) FILTER (is_first) AS earlier, min(label) FILTER (NOT is_first) AS later
             FROM common GROUP BY ALL
         ) GROUP BY one, other, date, item
@@ -156,19 +173,15 @@ _SHARED_DAYS = f"""
     judged AS (
         SELECT days.*, 2 * sum(alike) OVER pair >= sum(cells) OVER pair AS are_alike,
             are_alike AND sum(if(is_in_one AND is_in_other, lines, 0)) OVER pair >= {_FEWEST_LINES_TO_MATCH} AS is_sure,
-            NOT are_alike AND count(*) OVER pair >= {_FEWEST_DAYS_SIDE_BY_SIDE}
-                AND (abs(a.first - b.first) <= 1 OR least(a.last, b.last) - greatest(a.first, b.first)
-                    >= {_LEAST_SHARED_SPAN} * (greatest(a.last, b.last) - least(a.first, b.first))) AS is_side_by_side,
+            date IN (a.first, a.last) AND date IN (b.first, b.last) AS is_at_both_ends,
             date = a.last AND b.last > date OR date = a.first AND b.first < date AS one_is_cut,
             date = b.last AND a.last > date OR date = b.first AND a.first < date
                 OR is_sure AND date IN (b.first, b.last) AS other_is_cut
         FROM days JOIN spans AS a ON a.turn = one JOIN spans AS b ON b.turn = other
         WINDOW pair AS (PARTITION BY one, other)
     )
-    SELECT one, other, date, earlier, later, is_side_by_side,
-        NOT (is_sure OR is_in_one AND is_in_other OR $1 = 'newest') AS could_be_chance, CASE
+    SELECT one, other, date, earlier, later, is_at_both_ends, NOT (is_sure OR $1 = 'newest') AS could_be_chance, CASE
         WHEN $1 = 'add' THEN if(is_in_one AND is_in_other AND lines >= {_FEWEST_LINES_TO_MATCH}, one, NULL)
-        WHEN is_side_by_side AND $1 != 'newest' THEN NULL
         WHEN is_in_other AND (is_in_one AND (are_alike OR lines >= {_FEWEST_LINES_TO_MATCH}) OR one_is_cut
             OR is_sure) THEN one
         WHEN is_in_one AND other_is_cut THEN other
@@ -193,7 +206,6 @@ _REPEATED_DAYS = """
 def settle_overlaps(store: Store, settings: InputSettings) -> None:
     """Call in a transaction. Queues the dates for which the outcome has changed."""
     store.execute("CREATE OR REPLACE TEMP TABLE found AS FROM staging.copies LIMIT 0")
-    store.remember(SIDE_BY_SIDE, None)
     if store.count(f"{CURRENT} WHERE kind = 'logs'") > 1:
         store.execute(_EXPORTS)
         store.execute("""
@@ -214,7 +226,9 @@ def settle_overlaps(store: Store, settings: InputSettings) -> None:
 def _settle_lines(store: Store, settings: InputSettings) -> None:
     store.execute(_SAME_FILES)
     if store.rows("FROM staging.logs WHERE order_id IS NOT NULL LIMIT 1"):
-        store.execute(";".join([_REUSED_IDS, _SAME_ORDERS, _MOVED_ORDERS]))
+        store.execute(f"{_REUSED_IDS}; {_CUT_ORDERS}")
+        _settle_cut_orders(store, settings)
+        store.execute(f"{_SAME_ORDERS}; {_MOVED_ORDERS}")
     all_have_ids = not store.rows("""
         SELECT turn FROM staging.logs JOIN exports USING (source) SEMI JOIN shared_dates USING (date)
         GROUP BY turn HAVING count(order_id) FILTER (has_sound_ids) = 0
@@ -230,20 +244,33 @@ def _settle_lines(store: Store, settings: InputSettings) -> None:
         store.execute(_SHARED_DAYS, settings.overlap or "")
         _doubt_chance_matches(store)
         if not store.value(_REPEATED_DAYS):
-            _require_settled(store, settings)
+            if not settings.overlap:
+                _require_settled(store)
             break
 
 
+def _settle_cut_orders(store: Store, settings: InputSettings) -> None:
+    if settings.overlap == "newest":
+        store.execute("DELETE FROM cut_orders")
+    elif not settings.overlap:
+        for order, earlier, later in store.rows("SELECT order_id, earlier, later FROM cut_orders ORDER BY ALL LIMIT 1"):
+            raise InputError(
+                f"Order {order} ends {earlier} and begins {later}, with other lines for the same product. Set overlap "
+                'under [input]: "add" if the files are pages of one export, "newest" if the order was edited.'
+            )
+
+
 def _doubt_chance_matches(store: Store) -> None:
-    """A morning's lines may be among an afternoon's by chance. Cut from the same day, they are also in its order."""
-    doubtful = store.rows("SELECT one, other, date FROM shared_days WHERE could_be_chance AND repeats IS NOT NULL")
-    for one, other, day in doubtful:
-        query = "SELECT item, price, units FROM counted_lines WHERE turn = ? AND date = ? ORDER BY label, line"
-        lines = [store.rows(query, turn, day) for turn in (one, other)]
-        part, whole = sorted(lines, key=len)
+    """A morning's lines, or a late one, may equal some of the day's others by chance. A cut keeps their order."""
+    query = "SELECT item, price, units FROM counted_lines WHERE turn = ? AND date = ? ORDER BY label, line"
+    for one, other, day, is_at_both_ends in store.rows(
+        "SELECT one, other, date, is_at_both_ends FROM shared_days WHERE could_be_chance AND repeats IS NOT NULL"
+    ):
+        part, whole = sorted((store.rows(query, turn, day) for turn in (one, other)), key=len)
         items = [item for item, _ in groupby(line[0] for line in whole)]
-        is_sorted_by_product = len(items) == len(set(items))
-        if not is_sorted_by_product and part not in (whole[: len(part)], whole[-len(part) :]):
+        is_sorted_by_product = len(items) == len(set(items)) and len(part) > 1
+        is_cut = is_at_both_ends and (is_sorted_by_product or part in (whole[: len(part)], whole[-len(part) :]))
+        if not is_cut and Counter(part) != Counter(whole):
             store.execute("UPDATE shared_days SET repeats = NULL WHERE (one, other, date) = (?, ?, ?)", one, other, day)
 
 
@@ -263,18 +290,13 @@ def _require_no_totals(store: Store) -> None:
         )
 
 
-def _require_settled(store: Store, settings: InputSettings) -> None:
-    pairs = store.rows("""
-        SELECT bool_and(is_side_by_side), min(earlier), min(later), count(*), min(date)
-        FROM shared_days GROUP BY one, other ORDER BY ALL LIMIT 20
-    """)
-    for is_side_by_side, earlier, later, days, first in [] if settings.overlap else pairs:
-        if not is_side_by_side:
-            raise InputError(
-                f"{earlier} and {later} overlap: both have lines for the same products on {counted(days, 'day')} "
-                f"from {first}, and these differ, so a sale could count twice. Export an order_id column, or drop one "
-                "file (with `pricing forget`, if it has left raw/). Or set overlap under [input]: "
-                '"add" if they hold separate sales, "newest" if the later file corrects the earlier.'
-            )
-    if pairs and not settings.overlap:
-        store.remember(SIDE_BY_SIDE, json.dumps(pairs[0][1:3]))
+def _require_settled(store: Store) -> None:
+    for earlier, later, days, first in store.rows(
+        "SELECT min(earlier), min(later), count(*), min(date) FROM shared_days GROUP BY one, other ORDER BY ALL"
+    ):
+        raise InputError(
+            f"{earlier} and {later} overlap: both have lines for the same products on {counted(days, 'day')} "
+            f"from {first}, and nothing shows which of them are the same sales. Export an order_id column, or "
+            "drop one file (with `pricing forget`, if it has left raw/). Or set overlap under [input]: "
+            '"add" if they hold separate sales, as two tills do, "newest" if the later file corrects the earlier.'
+        )

@@ -1,6 +1,5 @@
-"""Findings about the files themselves: what was skipped, dropped, kept or filled in. None blocks."""
+"""Findings about the files themselves: what was skipped, dropped, kept or filled in."""
 
-import json
 import shlex
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +8,6 @@ from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.validation import name_key
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.settings.model import Settings
-from pricing_pipeline.warehouse.overlaps import SIDE_BY_SIDE
 from pricing_pipeline.warehouse.product_history import edits_in_words
 from pricing_pipeline.warehouse.roll_up import partial_weeks
 from pricing_pipeline.warehouse.staging import CURRENT, current_sources, kept_versions
@@ -23,16 +21,19 @@ _ROWS_DROPPED = f"""
         WHERE replaced_by IS NOT NULL AND problem IS NULL
     )
     SELECT file, count(DISTINCT date), count(DISTINCT product_id), unnest(min((date, product_id))) FROM old
-    ANTI JOIN (FROM staging.logs SEMI JOIN {CURRENT} USING (source)) USING (date,
-    product_id) GROUP BY file ORDER BY file
+    ANTI JOIN (FROM staging.logs SEMI JOIN {CURRENT} USING (source)) USING (date, product_id)
+    GROUP BY file ORDER BY file
 """
 _KEPT_TWICE = f"""
     WITH versions AS (
-        SELECT export, file, count(*) AS lines, sum(hash(price, units)::HUGEINT) AS sales FROM staging.logs
+        SELECT export, file, count(*) AS lines, sum(hash(price, units)::HUGEINT) AS sales,
+            sum(hash(date, price, units)::HUGEINT) AS dated_sales
+        FROM staging.logs
         JOIN (FROM {CURRENT} QUALIFY count(DISTINCT arrived) OVER (PARTITION BY export) > 1) USING (source)
         WHERE problem IS NULL GROUP BY ALL HAVING count(DISTINCT (price, units)) >= 10
     )
-    SELECT min(file), max(file) FROM versions GROUP BY export, lines, sales HAVING count(*) > 1 ORDER BY ALL LIMIT 5
+    SELECT min(file), max(file), min(dated_sales) = max(dated_sales) FROM versions
+    GROUP BY export, lines, sales HAVING count(*) > 1 ORDER BY ALL LIMIT 5
 """
 
 
@@ -58,19 +59,15 @@ def check_sources(store: Store, settings: Settings) -> Iterator[Finding]:
             f"{file} was corrected, and no longer has {counted(dates, 'date')} of {counted(products, 'product')}, such "
             f"as {product} on {first}. Those rows are gone."
         )
-    for file, older in store.rows(_KEPT_TWICE):
-        yield _warning(
-            f"{file} has the same prices and units as {older}, under other ids or dates, and both are loaded. If it "
-            f"corrects them, run `pricing forget DIR {shlex.quote(older)}`."
+    for file, older, has_same_dates in [] if settings.input.overlap == "add" else store.rows(_KEPT_TWICE):
+        yield Finding(
+            "row_counts",
+            "error" if has_same_dates else "warning",
+            f"{file} has the same prices and units as {older}, under other {'ids' if has_same_dates else 'dates'}. If "
+            f"it corrects them, run `pricing forget DIR {shlex.quote(older)}`. If they are other sales, set "
+            'overlap = "add" under [input].',
         )
     yield from map(_info, [*kept_in_words(store), *edits_in_words(store)])
-    if pair := store.recall(SIDE_BY_SIDE):
-        yield _warning(
-            "{} and {} have different sales for the same products and days, as two tills would, so these are added "
-            'up. To confirm that, set overlap = "add" under [input]; if one corrects the other, "newest".'.format(
-                *json.loads(pair)
-            )
-        )
     if zeros := store.count("filled_zeros"):
         yield _info(f"{counted(zeros, 'row')} with no sale were filled in. They are listed in filled_zeros.")
 

@@ -24,6 +24,7 @@ from pricing_pipeline.core.policies.protocol import Policy, learns
 
 ESTIMATORS = ("ips", "snips", "direct", "doubly_robust", "sustained")
 _NEAR_MISS = 0.02  # of list price; rungs are seldom that close
+_MOST_UNSHOWN = 0.03  # of the reward
 _BLURRED = (
     "Prices seem to have been rounded after they were drawn, so some rows that drew this one cannot be told. "
     "Log assigned_multiplier, or keep the draws in assignments/."
@@ -67,6 +68,8 @@ class _Log:
         estimates, correction = importance_estimates(self._earned, weights, cautious=True), Estimate("correction")
         if self._is_blurred(one_step, target):
             estimates = [replace(each, reason=each.reason or _BLURRED) for each in estimates]
+        if doubt := self._doubt_of_support(one_step):
+            estimates = [replace(each, reason=each.reason or doubt) for each in estimates]
         if self.fit and self.fit.has_cross_effects:
             estimates = [replace(each, reason=each.reason or ONE_AT_A_TIME) for each in estimates]
         if self._model is None:
@@ -106,6 +109,16 @@ class _Log:
         prices = some_of(f"{multiplier:.2f}" for multiplier in np.unique(choices.multipliers[closed].round(2)))
         named = f"{counted(len(products), 'product')} ({some_of(products)})"
         return f"The experiment could not draw {prices} of list price for {named}, as far as its logs show."
+
+    def _doubt_of_support(self, choices: Choices) -> str | None:
+        unshown = np.sum(choices.probabilities * self._support.cannot_show(choices.multipliers), axis=0)
+        if unshown @ np.abs(self._earned) <= _MOST_UNSHOWN * np.abs(self._earned).sum():
+            return None
+        products = products_of(self.panel, self.rows[unshown > 0])
+        return (
+            f"Nothing shows that the policy's prices were allowed for {counted(len(products), 'product')} "
+            f"({some_of(products)}), which never drew them. Log assignment_probs."
+        )
 
     @cached_property
     def _support(self) -> Support:

@@ -12,6 +12,7 @@ from pricing_pipeline.core.market.panel import Panel
 
 _PAUSE_DAYS = 7  # with no randomised row, after which another experiment begins
 _ROUNDED = 0.06  # how far rounded probabilities may sum beyond 1
+_MOVED = 0.009  # more than a probability differs by rounding
 _FEW = 0.2  # of the series
 
 
@@ -30,13 +31,38 @@ class Support:
         panel, rows = self.panel, self.rows
         list_price, series = panel.list_price[rows], panel.series[rows]
         limits = (panel.catalogue[name].to_numpy(float)[series] for name in ("min_price", "max_price"))
-        inferred = self._was_drawn(multipliers) & within_limits(shelf_price(list_price, multipliers), *limits)
+        inferred = self._was_drawn(multipliers, *self._peers) & within_limits(
+            shelf_price(list_price, multipliers), *limits
+        )
         recorded = panel.recorded.chance_of(rows, multipliers, list_price)
         is_logged = charges(panel.drawn_multiplier[rows], multipliers, list_price)
         return np.where(np.isnan(recorded), inferred, recorded > 0) | is_logged
 
-    def _was_drawn(self, multipliers: Floats) -> Bools:
-        member, seen = self._peers
+    def cannot_show(self, multipliers: Floats) -> Bools:
+        """Probabilities that move, as a bandit's do, say nothing of the prices that a series never drew."""
+        panel, rows = self.panel, self.rows
+        if not self._has_moving_probabilities:
+            return np.zeros(multipliers.shape, bool)
+        is_unrecorded = np.isnan(panel.recorded.chance_of(rows, multipliers, panel.list_price[rows]))
+        return is_unrecorded & ~self._was_drawn(multipliers, *self._with_draws(self._owner))
+
+    @cached_property
+    def _has_moving_probabilities(self) -> bool:
+        panel, rows = self.panel, self.rows
+        chances = pd.Series(panel.probability[rows]).groupby([self._owner, rungs_among(panel.drawn_multiplier[rows])])
+        return bool((chances.max() - chances.min() > _MOVED).groupby(level=0).any().mean() >= _FEW)
+
+    @cached_property
+    def _experiment(self) -> Ints:
+        pauses = np.diff(self.panel.period[self.rows]) - 1 >= self.panel.calendar.periods_in(_PAUSE_DAYS)
+        return np.r_[0, np.cumsum(pauses)]
+
+    @cached_property
+    def _owner(self) -> Ints:
+        """Each row's series, apart in each experiment."""
+        return group_codes(self._experiment, self.panel.series[self.rows])
+
+    def _was_drawn(self, multipliers: Floats, member: Ints, seen: pd.DataFrame) -> Bools:
         codes, wanted = pd.factorize(multipliers.ravel().round(3))
         matches = charges(seen["multiplier"].to_numpy(), wanted[:, None], seen["list_price"].to_numpy())
         drawn = np.logical_or.reduceat(matches, seen["peers"].searchsorted(np.arange(group_count(member))), axis=1)
@@ -46,9 +72,8 @@ class Support:
     def _peers(self) -> tuple[Ints, pd.DataFrame]:
         """Each row's set of rows whose draws speak for it, and the multipliers that each set drew."""
         panel, rows = self.panel, self.rows
-        experiment = np.r_[0, np.cumsum(np.diff(panel.period[rows]) - 1 >= panel.calendar.periods_in(_PAUSE_DAYS))]
-        owner, multiplier = group_codes(experiment, panel.series[rows]), panel.drawn_multiplier[rows]
-        member, probability = experiment, panel.probability[rows]
+        owner, multiplier = self._owner, panel.drawn_multiplier[rows]
+        member, probability = self._experiment, panel.probability[rows]
         # Series that had fewer prices may still have had the same ones as others with their probabilities.
         least = pd.factorize(pd.Series(probability).groupby(owner).min().round(3))[0][owner]
         for narrower in (least, owner):
@@ -56,7 +81,11 @@ class Support:
             if not is_apart.any():
                 break
             member = group_codes(member, np.where(is_apart, narrower + 1, 0))
-        seen = pd.DataFrame({"peers": member, "multiplier": multiplier.round(4), "list_price": panel.list_price[rows]})
+        return self._with_draws(member)
+
+    def _with_draws(self, member: Ints) -> tuple[Ints, pd.DataFrame]:
+        multiplier, list_price = self.panel.drawn_multiplier[self.rows], self.panel.list_price[self.rows]
+        seen = pd.DataFrame({"peers": member, "multiplier": multiplier.round(4), "list_price": list_price})
         # The dearest product's price is the least blurred by rounding.
         return member, seen.groupby(["peers", "multiplier"], as_index=False).max()
 
@@ -72,7 +101,7 @@ def _had_fewer_prices(peers: Ints, owner: Ints, multiplier: Floats, probability:
     seen = draws.groupby(["peers", "owner", "rung"], as_index=False)["chance"].agg(["min", "max"])
     seen["least"] = seen.groupby(["peers", "rung"])["min"].transform("min")
     needed = seen.drop_duplicates(["peers", "rung"]).groupby("peers")["least"].sum()
-    own = seen.assign(moves=seen["max"] - seen["min"] > _ROUNDED / 7).groupby("owner")
+    own = seen.assign(moves=seen["max"] - seen["min"] > _MOVED).groupby("owner")
     own = own.agg(peers=("peers", "first"), taken=("min", "sum"), least=("least", "sum"), moves=("moves", "any"))
     unseen = needed[own["peers"]].to_numpy() - own["least"]
     is_fixed = ~own["moves"] & (own["moves"].mean() < _FEW) & (own["taken"] <= 1 + _ROUNDED)
