@@ -7,13 +7,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.checks.audit import audit
+from pricing_pipeline.core.checks import audit
 from pricing_pipeline.core.checks.identification import doubts_about
 from pricing_pipeline.core.contracts.columns import day as day_column
 from pricing_pipeline.core.contracts.columns import table
-from pricing_pipeline.core.contracts.experiments import ASSIGNMENTS
 from pricing_pipeline.core.contracts.findings import findings_table
 from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.stored import ASSIGNMENTS
 from pricing_pipeline.core.contracts.validation import conform, conform_input, empty
 from pricing_pipeline.core.demand.fit import fit_panel
 from pricing_pipeline.core.demand.options import ModelOptions
@@ -75,7 +75,8 @@ def check_logs(
 ) -> pd.DataFrame:
     """The pipeline's checks on these logs, as a `findings` table. `model` takes the options of fit_demand."""
     options = ModelOptions(**model)
-    return findings_table(audit(_panel(logs, products, options.controls), options, sorted(ladder)).findings)
+    panel, findings = audit.check_logs(_panel(logs, products, options.controls), sorted(ladder))
+    return findings_table([*findings, *audit.check_fit(panel, options)[1]])
 
 
 def evaluate(

@@ -1,19 +1,34 @@
 """Where things are in a project folder, and how files are put there."""
 
+import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from pricing_pipeline.core.errors import InputError
+
 DEFAULT_FOLDER = Path("data/demo")
-FOLDER_VARIABLE = "PRICING_PROJECT"
+FOLDER_VARIABLE, UI_VARIABLE = "PRICING_PROJECT", "PRICING_HAS_OWN_UI"
+HOST = "127.0.0.1"
+_REPORT_PORTS = range(20_000, 30_000)
 
 
 @dataclass(frozen=True)
 class Project:
     folder: Path
+
+    def require(self) -> None:
+        if not self.raw.is_dir() and not self.private.is_dir() and not self.snapshot.exists():
+            raise InputError(
+                f"{self.folder} is not a project: it has no raw/ folder. Start one with `pricing init`, or "
+                "try `pricing demo`."
+            )
+        if re.search(r"\?|%[0-9a-fA-F]{2}", str(self.folder.resolve())):
+            raise InputError(f"{self.folder.resolve()} has ? or % in its path, which the databases misread. Rename it.")
 
     @property
     def title(self) -> str:
@@ -36,6 +51,18 @@ class Project:
         return self.folder / "report.html"
 
     @property
+    def report_port(self) -> int:
+        """Where `pricing ui` serves the report. It follows from the path, so that any run can link to it."""
+        return _REPORT_PORTS[int(self._digest, 16) % len(_REPORT_PORTS)]
+
+    def url_of(self, page: Path) -> str:
+        return f"http://{HOST}:{self.report_port}/{self._digest}/{page.relative_to(self.folder).as_posix()}"
+
+    @property
+    def _digest(self) -> str:
+        return digest_of_text(str(self.folder.resolve()))[:12]
+
+    @property
     def segment_pages(self) -> Path:
         return self.folder / "segments"
 
@@ -53,6 +80,9 @@ class Project:
 
     def decision(self, first_day: date) -> Path:
         return self.assignments / f"{first_day}.csv"
+
+    def decisions(self) -> list[Path]:
+        return sorted(self.assignments.rglob("*.csv"))
 
     def outputs(self) -> list[Path]:
         """The files that the last report came with, as far as they are there."""
@@ -99,6 +129,10 @@ def replacing(path: Path) -> Iterator[Path]:
 def signature_of(path: Path) -> str:
     stat = path.stat()
     return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+
+
+def digest_of_text(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
 
 
 def flush(path: Path) -> None:

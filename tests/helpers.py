@@ -19,12 +19,15 @@ from click.testing import CliRunner
 from pricing_pipeline.cli import main
 from pricing_pipeline.core.market.ladder import STANDARD_LADDER
 from pricing_pipeline.demo.shop import Recipe, generate_shop
-from pricing_pipeline.orchestration.intake import read_changed_files
-from pricing_pipeline.orchestration.session import open_session
+from pricing_pipeline.graph.segment import load_results, model_segment
+from pricing_pipeline.graph.segment_folder import current_segments
+from pricing_pipeline.graph.session import Request, open_session
+from pricing_pipeline.graph.step import SegmentStep, with_ancestors
 from pricing_pipeline.project import Project
-from pricing_pipeline.warehouse.gate import check_rejected_rows, check_row_counts
-from pricing_pipeline.warehouse.loading import load_logs
-from pricing_pipeline.warehouse.source_checks import check_sources
+from pricing_pipeline.steps import STEPS
+from pricing_pipeline.steps.raw_logs import read_changed_files
+from pricing_pipeline.storage.gate import check_rejected_rows, check_row_counts
+from pricing_pipeline.storage.source_checks import check_sources
 
 ROOT = Path(__file__).resolve().parents[1]
 PRICING = [sys.executable, "-m", "pricing_pipeline"]
@@ -138,15 +141,38 @@ def scalar(folder, sql):
     return query(folder, sql).iloc[0, 0]
 
 
+def session_of(folder):
+    return open_session(Project(folder), STEPS)
+
+
+def build(folder, asset):
+    """The asset and all above it, without Dagster."""
+    with session_of(folder) as session:
+        steps = with_ancestors(STEPS, [asset])
+        for step in steps:
+            with session.building(step):
+                if isinstance(step, SegmentStep):
+                    for segment in current_segments(session.store):
+                        names = [each.name for each in steps if isinstance(each, SegmentStep)]
+                        if not segment.folder(session.project, step.name).exists():
+                            model_segment(session.project, segment, STEPS, names)
+                    load_results(session, step)
+                else:
+                    step.run(session)
+
+
 class Loaded:
     """A project's files taken as far as the gate, without Dagster."""
 
     def __init__(self, folder, first=date(1970, 1, 1), last=date(2100, 1, 1)):
-        with open_session(Project(folder), None) as session:
+        with session_of(folder) as session:
             store, settings = session.store, session.settings
+            STEPS["assignments"].run(session)
             self.files_read = read_changed_files(session)
+            STEPS["products"].run(session)
             self.waiting = [str(day) for (day,) in store.rows("FROM staging.waiting_dates ORDER BY date")]
-            load_logs(store, first, last, settings.model.controls, settings.input)
+            session.request = Request(backfill=(first, last))
+            STEPS["logs"].run(session)
             self.findings = [
                 *check_row_counts(store),
                 *check_sources(store, settings),

@@ -8,12 +8,12 @@ import pytest
 from helpers import query, run_ok, scalar, small_shop, wait_for, webhook, write_project, write_shop
 from served import served
 
+from pricing_pipeline.lock import locked
 from pricing_pipeline.project import Project
-from pricing_pipeline.warehouse.access import locked
 
 pytestmark = pytest.mark.slow
 
-SELECTOR = {"repositoryLocationName": "pricing_pipeline.orchestration.workspace", "repositoryName": "__repository__"}
+SELECTOR = {"repositoryLocationName": "pricing_pipeline.defs.workspace", "repositoryName": "__repository__"}
 
 
 def test_backfills_succeed_and_a_blocking_check_fails_them(tmp_path):
@@ -70,7 +70,7 @@ def test_the_schedule_fires_and_a_killed_run_is_reported(tmp_path):
         write_shop(tmp_path, shop, f'[operations]\nautomate = true\nrun_at = "{due:%H:%M}"\nwebhook_url = "{url}"')
         with served(tmp_path) as ui:
             # While we hold the project, the scheduled run waits, and so is sure to be killed unfinished.
-            with locked(Project(tmp_path), lambda: None):
+            with locked(Project(tmp_path)):
                 os.kill(wait_for(lambda: ui.worker_of("daily_refresh"), 300), signal.SIGKILL)
                 wait_for(lambda: any(alert["event"] == "run_failed" for alert in received))
             write_project(tmp_path, {"new.csv": shop.logs.tail(12).assign(date="2025-02-17")})

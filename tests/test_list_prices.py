@@ -5,12 +5,12 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Loaded, plain_shop, pricing, products_of, query, run_ok, scalar, sold_at, write_project
+from helpers import Loaded, plain_shop, pricing, products_of, query, run_ok, scalar, session_of, sold_at, write_project
 
 import pricing_pipeline as pp
-from pricing_pipeline.orchestration.session import open_session
-from pricing_pipeline.project import Project
-from pricing_pipeline.warehouse.product_history import restate
+from pricing_pipeline.core.market.frames import build_panel
+from pricing_pipeline.storage.product_history import restate
+from pricing_pipeline.storage.splitting import read_rows
 
 LOG = ["date", "product_id", "price", "units", "assignment_prob"]
 ROWS = plain_shop(products=12, list_weeks=1, drawn_weeks=6, daily=400)
@@ -50,7 +50,7 @@ def test_adopting_a_plan_restates_nothing_and_does_not_ratchet(tmp_path, setting
 
 def panel_after(folder, *loads):
     Loaded(write_project(folder, {"logs.csv": ROWS[LOG], "products.csv": PRODUCTS}))
-    with open_session(Project(folder), None) as session:
+    with session_of(folder) as session:
         session.store.execute("INSERT INTO runs (run_id) VALUES ('first')")
     for files in loads:
         Loaded(write_project(folder, files))
@@ -58,8 +58,8 @@ def panel_after(folder, *loads):
 
 
 def panel_of(folder):
-    with open_session(Project(folder), None) as session:
-        return session.analysis.unchecked_panel
+    with session_of(folder) as session:
+        return build_panel(*read_rows(session.store))
 
 
 def test_each_row_keeps_the_cost_of_its_date(tmp_path):
@@ -72,7 +72,7 @@ def test_each_row_keeps_the_cost_of_its_date(tmp_path):
     np.testing.assert_array_equal(panel.regular_price[before:], later.price)
     np.testing.assert_allclose(panel.catalogue.unit_cost, again.unit_cost)
 
-    with open_session(Project(tmp_path), None) as session:
+    with session_of(tmp_path) as session:
         with pytest.raises(pp.InputError, match="Did you mean 'P01'"):
             restate(session.store, ["p01"], None)
         restate(session.store, ["P01"], date(2026, 1, 12))

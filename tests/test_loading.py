@@ -6,14 +6,12 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Loaded, write_project
+from helpers import Loaded, build, session_of, write_project
 
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.orchestration.intake import read_changed_files
-from pricing_pipeline.orchestration.session import open_session
-from pricing_pipeline.project import Project
-from pricing_pipeline.warehouse.gate import check_row_counts, sources_over_limit
-from pricing_pipeline.warehouse.staging import accept_current
+from pricing_pipeline.steps.raw_logs import read_changed_files
+from pricing_pipeline.storage.gate import check_row_counts, sources_over_limit
+from pricing_pipeline.storage.staging import accept_current
 
 HEADER = "date,product_id,price,units\n"
 
@@ -74,7 +72,7 @@ def test_archiving_keeps_rows_and_only_forget_removes_them(tmp_path):
         (tmp_path / "raw" / name).unlink()
     loaded = Loaded(write_project(tmp_path, {}, "[input]\ndecimal = '.'"))
     assert (len(loaded.logs), len(loaded.products)) == (9, 1)
-    with open_session(Project(tmp_path), None) as session:
+    with session_of(tmp_path) as session:
         with pytest.raises(InputError, match="still in raw/"):
             read_changed_files(session, ["b.csv"])
         with pytest.raises(InputError, match=r"Did you mean 'a\.csv'"):
@@ -110,7 +108,7 @@ def test_any_history_of_edits_and_backfills_equals_a_clean_load(tmp_path, seed):
 
 def test_a_lost_row_fails_the_count(tmp_path):
     Loaded(write_project(tmp_path, {"a.csv": days(1, 5, products=2)}))
-    with open_session(Project(tmp_path), None) as session:
+    with session_of(tmp_path) as session:
         session.store.execute("DELETE FROM logs WHERE date = '2024-01-02' AND product_id = 'p0'")
         assert [finding.severity for finding in check_row_counts(session.store)] == ["error"]
 
@@ -209,7 +207,7 @@ def test_reusing_an_archived_files_name_keeps_its_rows(tmp_path):
 
 def test_a_correction_says_which_dates_went(tmp_path):
     Loaded(write_project(tmp_path, {"export.csv": days(1, 10)}))
-    with open_session(Project(tmp_path), None) as session:
+    with session_of(tmp_path) as session:
         accept_current(session.store)
     assert "no longer has 2 dates" in messages(
         Loaded(write_project(tmp_path, {"export.csv": days(1, 4) + days(7, 10)}))
@@ -228,8 +226,9 @@ def test_order_lines_are_not_counted_twice_when_files_are_gzipped_or_overlap(tmp
 
 def test_part_of_a_week_is_loaded_but_not_modelled(tmp_path):
     Loaded(write_project(tmp_path, {"a.csv": days(1, 16)}, '[input]\nroll_up = "orders"\nperiod = "week"'))
-    with open_session(Project(tmp_path), None) as session:
-        assert list(session.analysis.audit.panel.trusted) == [True, True, False]
+    build(tmp_path, "held_out_rows")
+    with session_of(tmp_path) as session:
+        assert session.store.rows("SELECT date::VARCHAR FROM held_out_rows") == [("2024-01-15",)]
 
 
 def test_archived_rows_under_an_old_mapping_are_pointed_out(tmp_path):
@@ -247,7 +246,7 @@ def test_archived_rows_under_an_old_mapping_are_pointed_out(tmp_path):
 def test_a_file_can_be_forgotten_as_its_replacement_arrives(tmp_path):
     Loaded(write_project(tmp_path, {"wrong.csv": days(1, 2)}))
     (tmp_path / "raw/wrong.csv").unlink()
-    with open_session(Project(write_project(tmp_path, {"right.csv": days(1, 2, units=5)})), None) as session:
+    with session_of(write_project(tmp_path, {"right.csv": days(1, 2, units=5)})) as session:
         read_changed_files(session, ["wrong.csv"])
     assert list(Loaded(tmp_path).logs.units) == [5, 5]
 
@@ -259,7 +258,7 @@ def test_only_files_of_the_table_that_blocked_are_blamed(tmp_path):
         "products.csv": "product_id,list_price\np0,-1",
     }
     Loaded(write_project(tmp_path, files))
-    with open_session(Project(tmp_path), None) as session:
+    with session_of(tmp_path) as session:
         assert sources_over_limit(session.store, 0.01) == ["products.csv"]
 
 

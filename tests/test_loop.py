@@ -16,6 +16,7 @@ from helpers import (
     query,
     run_ok,
     scalar,
+    session_of,
     small_shop,
     write_decisions,
     write_project,
@@ -23,11 +24,9 @@ from helpers import (
 )
 
 from benchmarks.truth import conversion, table_of
+from pricing_pipeline.defs import build_defs
 from pricing_pipeline.demo.shop import Recipe, generate_shop
-from pricing_pipeline.orchestration.definitions import load_definitions
-from pricing_pipeline.orchestration.session import open_session
-from pricing_pipeline.project import Project
-from pricing_pipeline.stages.draw import needs_draw
+from pricing_pipeline.steps.drawn_prices import needs_draw
 
 
 def assign(folder, day):
@@ -116,7 +115,7 @@ def test_decisions_are_written_once_never_lost_and_joined_to_later_sales(tmp_pat
 
 
 def test_only_its_own_schedule_draws_and_it_is_off_by_default(tmp_path):
-    defs = load_definitions(Project(write_shop(tmp_path, small_shop(experiment_days=0), "[experiment]\nweeks = 1")))
+    defs = build_defs(write_shop(tmp_path, small_shop(experiment_days=0), "[experiment]\nweeks = 1"))
     schedule, job = defs.resolve_schedule_def("draw_prices"), defs.resolve_job_def("refresh")
     assert schedule.default_status == dg.DefaultScheduleStatus.STOPPED
 
@@ -127,7 +126,7 @@ def test_only_its_own_schedule_draws_and_it_is_off_by_default(tmp_path):
 
     job.execute_in_process(partition_key="2025-01-06")
     assert not (tmp_path / "assignments").exists()
-    job.execute_in_process(tags=tick(12).run_requests[0].tags)
+    job.execute_in_process(tick(12).run_requests[0].run_config)
     assert scalar(tmp_path, "SELECT min(date) FROM assignments") == pd.Timestamp("2025-01-13")
     assert "decided until 2025-01-19" in tick(13).skip_message
     assert "are over" in tick(19).skip_message
@@ -156,7 +155,7 @@ def test_a_mistyped_date_is_refused_or_blocks_nothing_and_a_hold_to_come_can_be_
 
     assign(tmp_path, pd.Timestamp(soon))
     drawn, backup = query(tmp_path, "FROM assignments"), (tmp_path / "warehouse.duckdb").read_bytes()
-    schedule = load_definitions(Project(tmp_path)).resolve_schedule_def("draw_prices")
+    schedule = build_defs(tmp_path).resolve_schedule_def("draw_prices")
     context = dg.build_schedule_context(scheduled_execution_time=datetime(2025, 1, 12, 6, tzinfo=UTC))
     assert schedule.evaluate_tick(context).run_requests
 
@@ -176,5 +175,5 @@ def test_a_hold_that_has_begun_stays_and_a_stray_date_in_the_logs_stops_no_draw(
     stray = rows[:1].assign(date=pd.Timestamp.now().normalize() + pd.Timedelta(days=700))
     Loaded(write_decisions(write_project(tmp_path, {"a.csv": pd.concat([rows, stray])}), rows))
     assert "has begun" in pricing("withdraw", tmp_path, "--date", "2026-01-05").output
-    with open_session(Project(tmp_path), None) as session:
+    with session_of(tmp_path) as session:
         assert needs_draw(session.store, session.settings, date(2026, 1, 12))

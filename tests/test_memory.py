@@ -6,11 +6,11 @@ import pandas as pd
 import pyarrow
 import pytest
 
-from pricing_pipeline.warehouse.access import scratch_store
+from pricing_pipeline.storage.access import scratch_store
 
 
 def test_inserted_blocks_are_let_go_before_the_commit():
-    with scratch_store() as store, store.transaction():
+    with scratch_store(None) as store, store.transaction():
         store.execute("CREATE TABLE blocks (word VARCHAR)")
         before = pyarrow.total_allocated_bytes()
         for _ in range(20):
@@ -22,6 +22,5 @@ def test_inserted_blocks_are_let_go_before_the_commit():
 @pytest.mark.parametrize(("setting", "cap_gib", "limit"), [(None, 2, "512.0 MiB"), (3, 2, "3.0 GiB")])
 def test_duckdb_takes_a_quarter_of_a_small_allowance_unless_told(monkeypatch, setting, cap_gib, limit):
     monkeypatch.setattr(resource, "getrlimit", lambda _: (cap_gib * 2**30,) * 2)
-    with scratch_store() as store:
-        store.limit_memory(setting)
+    with scratch_store(setting) as store:
         assert store.value("SELECT current_setting('memory_limit')") == limit

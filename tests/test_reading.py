@@ -15,8 +15,8 @@ from helpers import Loaded, write_project
 from pyarrow import parquet
 
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.ingest import decoding, files, formats
-from pricing_pipeline.ingest.sources import read_sources
+from pricing_pipeline.loading import decoding, files, formats
+from pricing_pipeline.loading.sources import read_sources
 from pricing_pipeline.settings.model import Settings
 
 IDS = ["007", "7", "NA", "null", "1e3", "Café crème", "Müsli, groß", 'Pipe 1/2"', "a;b", "=SUM(A1)", "Œuf €"]

@@ -10,11 +10,11 @@ import subprocess
 import duckdb
 import pandas as pd
 import pytest
-from helpers import PRICING, Loaded, pricing, query, run_ok, scalar, small_shop, webhook, write_project
+from helpers import PRICING, Loaded, build, pricing, query, run_ok, scalar, small_shop, webhook, write_project
 
-from pricing_pipeline.orchestration.last_run import summary_if_unchanged
+from pricing_pipeline.last_run import is_up_to_date
+from pricing_pipeline.lock import locked
 from pricing_pipeline.project import Project
-from pricing_pipeline.warehouse.access import locked
 
 SHOP = small_shop()
 LAST_DAY = SHOP.logs.date == SHOP.logs.date.max()
@@ -136,7 +136,7 @@ def test_a_newer_format_is_refused_untouched(project):
 def test_two_runs_take_turns_while_an_analyst_reads(project):
     add_last_day(project)
     with duckdb.connect(project / "warehouse.duckdb", read_only=True) as analyst:
-        with locked(Project(project), None):
+        with locked(Project(project)):
             runs = [subprocess.Popen([*PRICING, "run", project], stdout=subprocess.PIPE, text=True) for _ in range(2)]
             assert all("waiting" in run.stdout.readline() for run in runs)
         outputs = [run.communicate()[0] for run in runs]
@@ -187,12 +187,12 @@ def test_a_run_with_nothing_new_opens_no_database_and_misses_no_change(project):
     shop = Project(project)
     for path in (shop.settings, shop.raw / "logs.csv", shop.report, shop.snapshot, shop.store):
         before = path.stat()
-        assert summary_if_unchanged(shop)
+        assert is_up_to_date(shop)
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + 1000))
-        assert not summary_if_unchanged(shop), path
-        run_ok(project)
+        assert not is_up_to_date(shop), path
+        build(project, "warehouse")
     add_last_day(project)
-    assert not summary_if_unchanged(shop)
+    assert not is_up_to_date(shop)
 
 
 @pytest.mark.parametrize("copy", [shutil.copy2, pytest.param(shutil.copyfile, marks=pytest.mark.slow)])
@@ -206,7 +206,7 @@ def test_a_restored_backup_stands(project, tmp_path, copy):
     assert "  restored " in run_ok(project)
     assert rows(project) == ROWS
     assert (project / ".pricing/before_restore.duckdb").exists()
-    assert "up to date" in run_ok(shutil.copytree(project, tmp_path / "moved"))
+    assert "  restored " not in run_ok(shutil.copytree(project, tmp_path / "moved"))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from helpers import departments, pricing, query, run_ok, scalar, write_project, write_shop
 
-from pricing_pipeline.warehouse import segments
+from pricing_pipeline.storage import splitting
 
 BY_DEPARTMENT = '[model]\nsegment_by = "Department"\n'
 HOSTILE = "../<script>'\"; DROP TABLE logs; --"
@@ -118,7 +118,7 @@ def test_regions_come_from_the_logs_and_a_blank_is_a_segment_too(tmp_path, shop)
     ],
 )
 def test_a_wrong_setting_is_named(tmp_path, shop, monkeypatch, settings, message):
-    monkeypatch.setattr(segments, "MAX_SEGMENTS", 3)
+    monkeypatch.setattr(splitting, "MAX_SEGMENTS", 3)
     result = pricing("run", write_shop(tmp_path, shop, settings))
     assert result.exit_code == 1
     assert message in " ".join(result.output.split())

@@ -5,13 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Loaded, write_project
-
-from pricing_pipeline.orchestration.session import open_session
-from pricing_pipeline.project import Project
-from pricing_pipeline.stages.audit import checked_logs
-from pricing_pipeline.stages.order import MODEL_STAGES
-from pricing_pipeline.stages.reporting import read_results, write_outputs
+from helpers import Loaded, build, query, write_project
 
 
 def small_log(seed):
@@ -46,13 +40,10 @@ def test_a_small_log_gives_a_report(tmp_path, seed):
     logs, settings = small_log(seed)
     loaded = Loaded(write_project(tmp_path, {"logs.csv": logs}, settings))
     assert loaded.logs.units.sum() == logs.units.sum()
-    with open_session(Project(tmp_path), None) as session:
-        for stage in (checked_logs, *MODEL_STAGES):
-            stage.run(session.analysis)
-        results = read_results(session.project, session.store, session.settings, "")
-        verdict = write_outputs(session.project, session.store, results, session.instructions)
+    build(tmp_path, "warehouse")
+    verdict = query(tmp_path, "FROM verdict").fillna("").iloc[0]
     assert verdict.headline in (tmp_path / "report.html").read_text()
-    assert not {"nan", "inf"} & set(" ".join(map(str, vars(verdict).values())).replace("+", " ").split())
+    assert not {"nan", "inf"} & set(" ".join(verdict).replace("+", " ").split())
     if len(logs) < 20:
         assert verdict.tone != "plan"
-        assert len(results.failed_checks)
+        assert len(query(tmp_path, "FROM findings WHERE severity != 'info'"))

@@ -5,13 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ORDERS, Loaded, order_lines, plain_shop, write_project
+from helpers import ORDERS, Loaded, order_lines, plain_shop, session_of, write_project
 
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.orchestration.intake import read_changed_files
-from pricing_pipeline.orchestration.session import open_session
-from pricing_pipeline.project import Project
-from pricing_pipeline.warehouse.staging import accept_current, mark_blocking
+from pricing_pipeline.steps.raw_logs import read_changed_files
+from pricing_pipeline.storage.staging import accept_current, mark_blocking
 
 ROWS = plain_shop(products=4, list_weeks=4, drawn_weeks=0, daily=4)[["date", "product_id", "price", "units"]]
 LINES = order_lines(ROWS, most=2)
@@ -27,7 +25,7 @@ def after(folder, settings, *loads):
     """Each load is accepted before the next, as by a run."""
     for files in loads:
         loaded = Loaded(write_project(folder, files if isinstance(files, dict) else {"export.csv": files}, settings))
-        with open_session(Project(folder), None) as session:
+        with session_of(folder) as session:
             accept_current(session.store)
     return loaded
 
@@ -106,7 +104,7 @@ def test_the_same_sales_under_corrected_ids_block_until_the_old_are_forgotten(tm
     (blocking,) = (each for each in after(tmp_path, "", first, corrected).findings if each.severity == "error")
     assert "pricing forget DIR export.csv@" in blocking.message
     assert_sales(after(tmp_path, '[input]\noverlap = "add"', {}), first, corrected)
-    with open_session(Project(tmp_path), None) as session:
+    with session_of(tmp_path) as session:
         read_changed_files(session, ["export.csv@"])
     assert_sales(after(tmp_path, "", {}), corrected)
 
@@ -144,7 +142,7 @@ def test_an_empty_export_and_another_departments_products_take_nothing_away(tmp_
 
 def test_what_is_kept_can_be_forgotten(tmp_path):
     after(tmp_path, "", *(days(ROWS, *window) for window in [(0, 9), (10, 19), (20, 27)]))
-    with open_session(Project(tmp_path), None) as session:
+    with session_of(tmp_path) as session:
         read_changed_files(session, ["export.csv@"])
     assert_sales(Loaded(tmp_path), days(ROWS, 20, 27))
 
@@ -153,7 +151,7 @@ def test_what_is_kept_can_be_forgotten(tmp_path):
 def test_a_version_that_blocked_a_run_gives_back_what_it_replaced(tmp_path, is_removed):
     after(tmp_path, "", days(ROWS, 0, 20))
     Loaded(write_project(tmp_path, {"export.csv": days(ROWS, 10, 25).assign(units=np.where(DAY[40:104] > 22, -1, 99))}))
-    with open_session(Project(tmp_path), None) as session:
+    with session_of(tmp_path) as session:
         mark_blocking(session.store, ["export.csv"])
     if is_removed:
         (tmp_path / "raw/export.csv").unlink()

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from benchmarks.speed import environments, inputs, measure
-from pricing_pipeline.orchestration.instance import dagster_home
+from pricing_pipeline.defs.launch import dagster_home
 from pricing_pipeline.project import FOLDER_VARIABLE, Project
 
 
@@ -42,7 +42,7 @@ class Bench:
     def dagster(self, folder, *words, **options):
         Project(folder).private.mkdir(exist_ok=True)
         options |= {FOLDER_VARIABLE: str(folder), "DAGSTER_HOME": str(dagster_home(Project(folder)))}
-        location = ["-m", "pricing_pipeline.orchestration.workspace"]
+        location = ["-m", "pricing_pipeline.defs.workspace"]
         return measure.command(self.programs / "dagster", *words, *location, **options)
 
     def pricing(self, *words, **options):

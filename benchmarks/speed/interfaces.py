@@ -6,9 +6,8 @@ import dagster as dg
 import pandas as pd
 
 from benchmarks.speed import inputs, measure, ours
-from benchmarks.speed.inputs import FIRST, LAST, NEXT
-from pricing_pipeline.orchestration.assignment_asset import DRAW_TAG
-from pricing_pipeline.orchestration.instance import dagster_home
+from benchmarks.speed.inputs import LAST, NEXT
+from pricing_pipeline.defs.launch import dagster_home
 from pricing_pipeline.project import Project
 
 SIZES = (60, 2500)
@@ -52,6 +51,8 @@ def _commands(bench, folder):
 
 
 def _jobs(bench, folder):
-    year = {"dagster/asset_partition_range_start": FIRST, "dagster/asset_partition_range_end": LAST}
-    for job, tags in (("refresh", year), ("models", {}), ("assign", {DRAW_TAG: NEXT}), ("bandits", {})):
-        yield f"`{job}`", bench.dagster(folder, "job", "execute", "-j", job, "--tags", json.dumps(tags))
+    for job, request in {"refresh": {}, "models": {}, "assign": {"draw_for": NEXT}, "bandits": {}}.items():
+        config = bench.scratch / "config.yaml"
+        resource = {"config": {"folder": str(folder), "request": request}}
+        config.write_text(json.dumps({"resources": {"pricing_project": resource}}))
+        yield f"`{job}`", bench.dagster(folder, "job", "execute", "-j", job, "--config", config)

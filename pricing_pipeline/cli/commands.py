@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from pricing_pipeline.core.errors import OUT_OF_MEMORY, PricingError, explain_os_error, printable
-from pricing_pipeline.project import DEFAULT_FOLDER, Project
+from pricing_pipeline.core.errors import PricingError, explain, printable
+from pricing_pipeline.project import DEFAULT_FOLDER, HOST, Project
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _DATE = click.DateTime(["%Y-%m-%d"])
@@ -21,14 +21,10 @@ class _PlainErrors(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
-        except PricingError as error:
-            raise click.ClickException(printable(str(error))) from None
-        except MemoryError:
-            raise click.ClickException(OUT_OF_MEMORY) from None
         except BrokenPipeError:
             raise
-        except OSError as error:
-            raise click.ClickException(printable(explain_os_error(error))) from None
+        except (PricingError, MemoryError, OSError) as error:
+            raise click.ClickException(printable(str(explain(error)))) from None
 
 
 @click.group("pricing", cls=_PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -78,7 +74,7 @@ def run(folder: Path, first: datetime | None, last: datetime | None) -> None:
 def assign(folder: Path, day: datetime) -> None:
     """Draw and record the prices of the hold period that starts on DATE."""
     project = Project(folder)
-    _run(project, draw_for=day.date())
+    _run(project, then=("assign", {"draw_for": day.date()}))
     click.echo(f"Prices: {project.decision(day.date()).resolve()}")
 
 
@@ -86,7 +82,7 @@ def assign(folder: Path, day: datetime) -> None:
 @click.argument("folder", metavar="DIR", type=_FOLDER)
 def bandits(folder: Path) -> None:
     """Simulate a year of each way of drawing prices, and add that to the report."""
-    _run(Project(folder), study_bandits=True)
+    _run(Project(folder), then=("bandits", {}))
 
 
 @main.command()
@@ -122,10 +118,12 @@ def withdraw(folder: Path, day: datetime) -> None:
 @click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
 def ui(folder: Path, port: int) -> None:
     """Start the Dagster UI and daemon on this machine's loopback address."""
-    from pricing_pipeline.orchestration.ui import HOST, serve
+    from pricing_pipeline.cli.terminal import Terminal
+    from pricing_pipeline.defs.ui import serve
 
     click.echo(f"Starting the UI at http://{HOST}:{port}. Stop it with Ctrl-C.")
-    serve(Project(folder), port, lambda: click.echo("Waiting for a run to finish."))
+    with Terminal(has_spinner=False):
+        serve(Project(folder), port)
 
 
 @main.command()
@@ -134,21 +132,27 @@ def ui(folder: Path, port: int) -> None:
 @click.option("--concurrency", type=click.IntRange(1), default=1, show_default=True, help="Steps at once.")
 def worker(folder: Path, warehouse: bool, concurrency: int) -> None:
     """Take steps from the Celery broker that PRICING_BROKER_URL names."""
-    from pricing_pipeline.orchestration.cluster import serve_steps
+    from pricing_pipeline.defs.cluster import serve_steps
 
     serve_steps(Project(folder), concurrency, with_warehouse=warehouse)
 
 
-def _run(project: Project, **request: Any) -> None:
+def _run(project: Project, then: tuple[str, dict[str, Any]] | None = None, **request: Any) -> None:
+    """Launches the job refresh, unless it has nothing to do; and then any other job, with its own request."""
+    from pricing_pipeline import last_run, progress
     from pricing_pipeline.cli.terminal import Terminal
-    from pricing_pipeline.orchestration.last_run import summary_if_unchanged
-    from pricing_pipeline.orchestration.progress import NOTHING_NEW
+    from pricing_pipeline.lock import COMMAND_LOCK, locked
 
-    with Terminal() as terminal:
-        if not any(request.values()) and (summary := summary_if_unchanged(project)):
-            terminal.finished(*NOTHING_NEW)
-        else:
-            from pricing_pipeline.orchestration.commands import Request, run_project
+    project.require()
+    request = {name: value for name, value in request.items() if value}
+    with Terminal() as terminal, locked(project, COMMAND_LOCK):
+        jobs = [("refresh", request)] if request or not last_run.is_up_to_date(project) else []
+        if not jobs:
+            progress.say("up to date", "no file or setting has changed")
+        for job, asked in [*jobs, then] if then else jobs:
+            progress.working_on("starting Dagster")
+            from pricing_pipeline.defs.launch import launch
 
-            summary = run_project(project, terminal, Request(**request))
-    terminal.show(summary, project)
+            launch(project, job, asked)
+        note = last_run.read(project)
+    terminal.show(note, project)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from pricing_pipeline.core.errors import InputError, some_of
-from pricing_pipeline.ingest.files import format_of, list_files
-from pricing_pipeline.ingest.formats import FORMATS
-from pricing_pipeline.ingest.proposal import propose_mapping
+from pricing_pipeline.loading.files import format_of, list_files
+from pricing_pipeline.loading.formats import FORMATS
+from pricing_pipeline.loading.proposal import propose_mapping
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.load import load_settings
 from pricing_pipeline.settings.template import settings_template

@@ -1,38 +1,45 @@
 """A run as the terminal shows it."""
 
+import logging
 from typing import Self
 
 from rich.console import Console
 from rich.text import Text
 
+from pricing_pipeline import progress
 from pricing_pipeline.core.errors import printable
-from pricing_pipeline.orchestration.progress import Progress, Summary
+from pricing_pipeline.last_run import Note
 from pricing_pipeline.project import Project
 
 
-class Terminal(Progress):
-    def __init__(self) -> None:
+class Terminal(logging.Handler):
+    def __init__(self, *, has_spinner: bool = True) -> None:
+        super().__init__()
         self._console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-        self._spinner = self._console.status("starting")
+        self._spinner, self._has_spinner = self._console.status("starting"), has_spinner
 
     def __enter__(self) -> Self:
-        self._spinner.start()
+        progress.LOGGER.addHandler(self)
+        if self._has_spinner:
+            self._spinner.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._spinner.stop()
+        progress.LOGGER.removeHandler(self)
 
-    def started(self, step: str) -> None:
-        self._spinner.update(Text(printable(step)))
+    def emit(self, record: logging.LogRecord) -> None:
+        message = printable(record.getMessage())
+        if topic := getattr(record, "topic", None):
+            self._console.print(Text.assemble(f"  {topic:<19}", (message, "dim")))
+        else:
+            self._spinner.update(Text(message))
 
-    def finished(self, step: str, outcome: str) -> None:
-        self._console.print(Text.assemble(f"  {step:<19}", (printable(outcome), "dim")))
-
-    def show(self, summary: Summary, project: Project) -> None:
-        verdict = summary.verdict
-        if summary.failed_checks:
+    def show(self, note: Note, project: Project) -> None:
+        verdict = note.verdict
+        if note.failed_checks:
             self._console.print()
-        for name, severity, shown, count in summary.failed_checks:
+        for name, severity, shown, count in note.failed_checks:
             more = f" (and {count - len(shown)} more)" if count > len(shown) else ""
             label = (f"{severity} {name}: ", "red" if severity == "error" else "yellow")
             self._console.print(Text.assemble(label, printable("\n  ".join(shown)), more))

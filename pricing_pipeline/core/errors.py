@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-OUT_OF_MEMORY = "Out of memory. To model the shop in smaller parts, set segment_by under [model], and run again."
-
 
 class PricingError(Exception):
     """Shown to the user as it is, with no traceback."""
@@ -15,12 +13,16 @@ class InputError(PricingError, ValueError):
     """A file, frame, setting or argument that cannot be used."""
 
 
+class BlockedError(InputError):
+    """A blocking check has failed."""
+
+
 class NotIdentifiedError(PricingError):
     """The logs cannot give a price effect."""
 
 
 class RunFailedError(PricingError):
-    """A step failed, and its hook has told the webhook."""
+    """A step failed, and has told the webhook."""
 
 
 def refuse_first(faults: dict[str, bool]) -> None:
@@ -52,9 +54,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 or noun.endswith("series") else "s")
 
 
-def explain_os_error(error: OSError) -> str:
-    place = f"{error.filename}: " if error.filename else ""
-    return f"{place}{error.strerror or error}. Check the path, its permissions and the free disk space, and run again."
+def explain(error: Exception) -> str | None:
+    """None for a fault in the pipeline itself."""
+    if isinstance(error, MemoryError):
+        return "Out of memory. To model the shop in smaller parts, set segment_by under [model], and run again."
+    if isinstance(error, OSError):
+        cause = f"{error.filename}: " * bool(error.filename) + str(error.strerror or error)
+        return f"{cause}. Check the path, its permissions and the free disk space, and run again."
+    return str(error) if isinstance(error, PricingError) else None
 
 
 def printable(text: str) -> str:

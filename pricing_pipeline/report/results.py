@@ -1,24 +1,23 @@
 """What the report reads from the warehouse."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
 
+from pricing_pipeline.settings.model import Settings
+
 MOST_PLAN_ROWS = 10_000
 
-_TABLES = (
-    "findings daily_sales price_coverage demand_model demand_parameters demand_terms demand_products demand_anchors "
-    "fit_comparison backtest calibration policy_estimates policy_values policy_paths sensitivity policy_regrets "
-    "robustness exploration_costs promotion_trap plan_status plan_products rule_costs experiment_design bandit_study"
-)
-_OVERVIEW_TABLES = "size findings demand_parameters plan_products experiment_design bandit_study"
-QUERIES = {name: f"FROM {name}" for name in _TABLES.split()} | {
+# Any other name is that of a table, which is read whole.
+_QUERIES = {
     "size": """
         SELECT count(*) AS rows, count(DISTINCT product_id) AS products, count(DISTINCT store_id) AS stores,
             count(*) FILTER (assignment_prob < 1) AS randomised, min(date) AS first, max(date) AS last,
-            (SELECT count(*) FROM rejected_rows) AS rejected, (SELECT count(*) FROM held_out_rows) AS held_out
+            (SELECT count(*) FROM held_out_rows) AS held_out
         FROM logs
     """,
+    "rejected": "SELECT count(*) AS lines FROM rejected_rows",
     "standing": """
         SELECT count(DISTINCT product_id) FILTER (supply IS NOT NULL) AS limited,
             count(*) FILTER (tax_rate > 0) AS taxed, median(today) AS today,
@@ -29,10 +28,6 @@ QUERIES = {name: f"FROM {name}" for name in _TABLES.split()} | {
         SELECT policy, reference_from, reference_to, avg(multiplier) AS multiplier FROM q_learning_prices
         GROUP BY ALL ORDER BY policy, reference_from NULLS FIRST
     """,
-}
-# For the page that sums up the segments.
-OVERVIEW_QUERIES = {
-    **{name: QUERIES[name] for name in _OVERVIEW_TABLES.split()},
     "segments": "FROM segments ORDER BY gain DESC NULLS LAST, segment",
     "plan_value": """
         SELECT DISTINCT measure, days FROM policy_values SEMI JOIN (FROM segments WHERE planned) USING (segment)
@@ -42,21 +37,32 @@ OVERVIEW_QUERIES = {
 
 @dataclass(frozen=True)
 class Results:
-    """Each table is an attribute."""
+    """Each table is an attribute, and is read when first asked for."""
 
-    tables: dict[str, pd.DataFrame]
-    answer_key: pd.DataFrame | None
+    query: Callable[[str], pd.DataFrame]
     title: str
-    currency: str
+    settings: Settings
     origin: str
-    is_bandit_study_current: bool
-    segment_by: str | None
-    segment: str | None  # whose own page this is
+    sections: Sequence[str]  # templates that steps bring
+    segment: str | None = None  # whose own page this is
+    answer_key: pd.DataFrame | None = None
+    is_bandit_study_current: bool = True
+    _read: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __getattr__(self, name: str) -> pd.DataFrame:
-        if name not in QUERIES | OVERVIEW_QUERIES:
+        if name.startswith(("_", "jinja")):
             raise AttributeError(name)
-        return self.tables[name]
+        if name not in self._read:
+            self._read[name] = self.query(_QUERIES.get(name, f"FROM {name}"))
+        return self._read[name]
+
+    @property
+    def currency(self) -> str:
+        return self.settings.report.currency
+
+    @property
+    def segment_by(self) -> str | None:
+        return self.settings.model.segment_by
 
     @property
     def is_observational(self) -> bool:
@@ -69,12 +75,11 @@ class Results:
 
     @property
     def failed_checks(self) -> pd.DataFrame:
-        return self.findings[self.findings["severity"] != "info"]
+        return self.findings[self.findings["severity"] != "info"].sort_values("severity", kind="stable")
 
     @property
     def slope_scale(self) -> str:
-        """What a slope acts on."""
-        return "log-odds of a sale" if (self.demand_model["family"] == "binomial").any() else "log units"
+        return slope_scale(self.demand_model)
 
     def estimates_by(self, estimator: str) -> pd.DataFrame:
         return self.policy_estimates[self.policy_estimates["estimator"] == estimator].reset_index(drop=True)
@@ -86,6 +91,11 @@ class Results:
         digits = 3 - len(str(int(abs(amount))))
         figure = f"{amount:{sign}z,.2f}" if 0.005 < abs(amount) < 100 else f"{round(amount, digits):{sign}z,.0f}"
         return f"{figure} {self.currency}".strip()
+
+
+def slope_scale(demand_model: pd.DataFrame) -> str:
+    """What a slope acts on."""
+    return "log-odds of a sale" if (demand_model["family"] == "binomial").any() else "log units"
 
 
 def label_of(policy: str) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from pricing_pipeline.core.contracts.columns import table, text
 from pricing_pipeline.core.errors import counted
 from pricing_pipeline.report.results import Results
 from pricing_pipeline.report.shop_words import shop_in_words
@@ -13,6 +14,17 @@ HOLD_OUT = (
     "category: its products may take each other's sales."
 )
 _SERIOUS_CHECKS = ["model_fit", "switching", "identification", "simulator_agreement", "backtest"]
+
+VERDICT = table(
+    "verdict",
+    "The run's conclusion in words, in one row.",
+    tone=text("plan, flat, caution or none."),
+    headline=text("The recommendation."),
+    estimate=text("The best sustained estimate that is not in-sample.", nullable=True),
+    gain=text("What the plan should earn, or why there is none."),
+    evidence=text("What that rests on."),
+    next_step=text("What to do now."),
+)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import codecs
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
@@ -102,6 +102,7 @@ class OperationSettings(Section):
     run_at: Annotated[str, Field(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")] = "06:00"
     timezone: str = "UTC"
     webhook_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    report_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
     database_memory_gib: Annotated[float, Field(ge=0.25, le=10_000)] | None = None
     executor: Literal["in_process", "celery"] = "in_process"
     lost_worker_minutes: Annotated[float, Field(gt=0, le=10_000)] = 10
@@ -112,6 +113,10 @@ class OperationSettings(Section):
         if name not in available_timezones():
             raise ValueError(f"'{name}' is no time zone." + did_you_mean(name, available_timezones()))
         return name
+
+    @property
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
 
 
 class Settings(Section):

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pricing_pipeline.core.checks.results import check_backtest
 
 import pricing_pipeline as pp
 from benchmarks import demand as study
 from benchmarks.shops import measure_all, shops
 from pricing_pipeline.api import _panel
-from pricing_pipeline.core.checks.results import check_backtest
 from pricing_pipeline.core.demand.evidence import evidence_sample
 from pricing_pipeline.core.demand.mixed import Mixed, Spread
 from pricing_pipeline.core.demand.options import ModelOptions

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from pricing_pipeline.core.checks.results import check_agreement
 
 import pricing_pipeline as pp
 from benchmarks import broken_feeds
@@ -14,7 +15,6 @@ from benchmarks import off_policy as study
 from benchmarks.shops import measure_all, shops
 from benchmarks.truth import held_value
 from pricing_pipeline.api import _panel
-from pricing_pipeline.core.checks.results import check_agreement
 from pricing_pipeline.core.checks.reward_rate import check_reward_rate
 from pricing_pipeline.demo.shop import LADDER, Recipe, generate_shop, references_of
 

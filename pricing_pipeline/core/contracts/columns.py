@@ -54,3 +54,4 @@ PRODUCT = text("The product.")
 STORE = text("The store, where there are several.", nullable=True)
 EVIDENCE = text("Whether the prices behind it were drawn at random.", among=("randomised", "observational"))
 MEASURE = text("What is counted as earned.", among=("margin", "revenue"))
+BASIS = {"measure": MEASURE, "evidence": EVIDENCE}

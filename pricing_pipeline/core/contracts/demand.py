@@ -23,12 +23,6 @@ _TERMS = {
 
 DEMAND_PARAMETERS = table("demand_parameters", "The terms of the chosen demand model.", **_TERMS)
 
-FIT_COMPARISON = table(
-    "fit_comparison",
-    "The naive, history and experiment fits side by side.",
-    fit=text("Which rows, and whether products have intercepts.", among=("naive", "history", "experiment")),
-    **_TERMS,
-)
 
 DEMAND_MODEL = table(
     "demand_model",
@@ -203,28 +197,4 @@ FIT_TABLES = (
     DEMAND_OUTLOOK,
     DEMAND_RECENT_PRICES,
     DEMAND_MISFITS,
-)
-
-BACKTEST = table(
-    "backtest",
-    "How well a fit without the last weeks predicts them, beside a baseline that ignores price.",
-    first_date=day("The first period held out."),
-    rows=count("Rows held out."),
-    model_deviance=number("Per row."),
-    baseline_deviance=number("Per row."),
-    model_error=number("Mean absolute error in units."),
-    baseline_error=number("Mean absolute error in units."),
-    improvement=number("The share of the baseline's deviance that the model removes."),
-    **interval("that share", "improvement_", nullable=True),
-    evidence=EVIDENCE,
-)
-
-CALIBRATION = table(
-    "calibration",
-    "The held-out rows, in bins of the change that the model expected price to make.",
-    rows=count("In the bin."),
-    predicted=number("Units relative to the baseline's, less 1."),
-    observed=number("The same for the units sold."),
-    **interval("the observed change", nullable=True),
-    evidence=EVIDENCE,
 )

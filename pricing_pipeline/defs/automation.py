@@ -1,0 +1,103 @@
+"""What starts runs, and what reports the ones that die. None of it opens a database or a file of logs."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+import dagster as dg
+
+from pricing_pipeline import last_run
+from pricing_pipeline.core.errors import PricingError
+from pricing_pipeline.defs.alerts import alert_failed_run
+from pricing_pipeline.defs.site import REFRESH, Site
+from pricing_pipeline.graph.session import Request
+from pricing_pipeline.lock import is_busy
+from pricing_pipeline.project import Project
+from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.storage.decisions import decided_span
+
+# On a run whose failure its launcher reports itself.
+LAUNCHER_TAG = "pricing/launched_in"
+_SETTLE_SECONDS, _SECONDS_BETWEEN_LOOKS = 1.0, 15
+
+
+def schedules_of(site: Site) -> list[dg.ScheduleDefinition]:
+    project, operations = site.project, site.settings.operations
+
+    def every_day(name: str, *, is_on: bool) -> Callable[..., dg.ScheduleDefinition]:
+        hour, minute = map(int, operations.run_at.split(":"))
+        return dg.schedule(
+            name=site.name(name),
+            job_name=site.name(REFRESH),
+            cron_schedule=f"{minute} {hour} * * *",
+            execution_timezone=operations.timezone,
+            default_status=dg.DefaultScheduleStatus("RUNNING" if is_on else "STOPPED"),
+        )
+
+    @every_day("daily_refresh", is_on=operations.automate)
+    def daily_refresh() -> dg.RunRequest:
+        """Loads whatever has changed, and brings the results up to date."""
+        return dg.RunRequest()
+
+    @every_day("draw_prices", is_on=site.settings.experiment.automate)
+    def draw_prices(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Draws the hold that starts tomorrow, if no decision covers that day."""
+        tomorrow = context.scheduled_execution_time.date() + timedelta(1)
+        span, weeks = decided_span(project, tomorrow), load_settings(project.settings).experiment.weeks
+        if span and span[1] >= tomorrow:
+            return dg.SkipReason(f"Prices are decided until {span[1]}.")
+        if span and weeks and (tomorrow - span[0]).days >= 7 * weeks:
+            return dg.SkipReason(f"The experiment's {weeks} weeks are over.")
+        if last_run.Partitions.noted(project).holding(tomorrow) != tomorrow:
+            return dg.SkipReason("Tomorrow starts no week of the logs.")
+        return dg.RunRequest(run_config=site.run_config(Request(draw_for=tomorrow)))
+
+    return [daily_refresh, draw_prices]
+
+
+def sensors_of(site: Site, models: Any) -> list[dg.SensorDefinition]:
+    project = site.project
+
+    def looking(name: str, *, is_on: bool = True) -> dict[str, Any]:
+        status = dg.DefaultSensorStatus("RUNNING" if is_on else "STOPPED")
+        return {"name": site.name(name), "default_status": status, "minimum_interval_seconds": _SECONDS_BETWEEN_LOOKS}
+
+    @dg.sensor(job_name=site.name(REFRESH), **looking("changed_files", is_on=site.settings.operations.automate))
+    def changed_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Launches a run when the size or the time of a file in raw/, or of the settings, changes."""
+        state = _state_of(project)
+        if state == context.cursor:
+            return dg.SkipReason("No file has changed.")
+        time.sleep(_SETTLE_SECONDS)
+        if state != _state_of(project):
+            return dg.SkipReason("A file is still being written.")
+        if is_busy(project):
+            return dg.SkipReason("A run is in progress.")
+        context.update_cursor(state)
+        return dg.SkipReason("The results are up to date.") if last_run.is_up_to_date(project) else dg.RunRequest()
+
+    @dg.run_status_sensor(run_status=dg.DagsterRunStatus.SUCCESS, request_job=models, **looking("backfilled_logs"))
+    def backfilled_logs(context: dg.RunStatusSensorContext) -> dg.RunRequest | None:
+        """Brings the results up to date after a run that loaded logs and did not go on to them."""
+        selected = context.dagster_run.asset_selection or ()
+        is_left_behind = site.key("logs") in selected and site.key("checked_logs") not in selected
+        return dg.RunRequest() if is_left_behind and not last_run.is_up_to_date(project) else None
+
+    @dg.run_failure_sensor(**looking("crashed_runs"))
+    def crashed_runs(context: dg.RunFailureSensorContext) -> None:
+        """Reports the failures that no step can: a run that was killed, or that never reached one."""
+        run = context.dagster_run
+        is_reported = any(event.step_failure_data.user_failure_data for event in context.get_step_failure_events())
+        if site.owns(run) and not is_reported and LAUNCHER_TAG not in run.tags:
+            alert_failed_run(project, run.run_id, context.failure_event.message or "", context.log)
+
+    return [changed_files, backfilled_logs, crashed_runs]
+
+
+def _state_of(project: Project) -> str:
+    state = last_run.state_of([project.settings])
+    with suppress(PricingError, OSError):  # the run meets the same fault, and so it reaches the webhook
+        state += last_run.state_of_raw(project)
+    return state

@@ -1,0 +1,94 @@
+"""Launch the jobs from the command line, as runs that the UI shows."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from sqlalchemy.exc import DatabaseError
+
+from pricing_pipeline import progress
+from pricing_pipeline.core.errors import PricingError, RunFailedError, counted
+from pricing_pipeline.defs import definitions_of
+from pricing_pipeline.defs.automation import LAUNCHER_TAG
+from pricing_pipeline.defs.cluster import require_workers
+from pricing_pipeline.defs.site import Site
+from pricing_pipeline.graph.session import Request
+from pricing_pipeline.project import Project
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_INSTANCE_SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+"""
+
+
+def launch(project: Project, job: str, request: dict[str, Any]) -> None:
+    """Call with the command's lock held."""
+    site = Site.of(project.folder, has_own_ui=True)
+    config, tags = _QUIET | site.run_config(Request(**request)), {LAUNCHER_TAG: str(site.project.folder)[-200:]}
+    outcome: dg.ExecuteInProcessResult | dg.JobExecutionResult
+    try:
+        with dg.DagsterInstance.from_config(str(dagster_home(project))) as instance:
+            _close_killed_runs(instance, tags)
+            if site.settings.operations.executor == "celery":
+                progress.say("celery", counted(require_workers(project, site.settings.operations), "worker"))
+                progress.working_on(f"{job}, on the workers")
+                arguments = {"folder": str(site.project.folder), "name": job}
+                rebuilt = dg.build_reconstructable_job(__name__, job_of.__name__, reconstructable_kwargs=arguments)
+                outcome = dg.execute_job(rebuilt, instance, config, tags)
+            else:
+                definition = job_of(str(project.folder), job)
+                outcome = definition.execute_in_process(config, instance, raise_on_error=False, tags=tags)
+    except DatabaseError as error:
+        raise PricingError(
+            f"Dagster could not record the run: {error.orig}. Free some disk space and run again; "
+            "if its history is damaged, delete .pricing/dagster."
+        ) from None
+    if not outcome.success:
+        raise RunFailedError(_cause_of(outcome))
+
+
+def job_of(folder: str, name: str) -> dg.JobDefinition:
+    """Workers call this too."""
+    return definitions_of(Site.of(Path(folder), has_own_ui=True)).resolve_job_def(name)
+
+
+def dagster_home(project: Project) -> Path:
+    """DAGSTER_HOME if it is set; otherwise the project's own, made if need be. Call with the command's lock held."""
+    if chosen := os.environ.get("DAGSTER_HOME"):
+        return Path(chosen).expanduser()
+    home = project.private.resolve() / "dagster"
+    if not home.exists():
+        # Built aside, because a kill while Dagster creates its tables leaves them unusable.
+        draft = home.with_suffix(".draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        (draft / "dagster.yaml").write_text(_INSTANCE_SETTINGS)
+        with dg.DagsterInstance.from_config(str(draft)) as instance:
+            instance.get_asset_keys()
+            instance.all_instigator_state()
+        draft.rename(home)
+    return home
+
+
+def _close_killed_runs(instance: dg.DagsterInstance, origin: dict[str, str]) -> None:
+    """We hold the lock, so an unfinished run from the command line is dead."""
+    unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+    for record in instance.get_run_records(dg.RunsFilter(statuses=unfinished, tags=origin)):
+        instance.report_run_failed(record.dagster_run, "The process ended before the run did.")
+
+
+def _cause_of(outcome: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> str:
+    for event in outcome.get_step_failure_events():
+        failure = event.step_failure_data
+        if failure.user_failure_data and failure.user_failure_data.description:
+            return failure.user_failure_data.description
+        return f"{event.step_key} failed on a fault in the pipeline itself:\n{failure.error}"
+    return "The run stopped before it finished, as when a worker is killed or runs out of memory. Run it again."

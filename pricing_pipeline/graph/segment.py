@@ -1,0 +1,177 @@
+"""Run steps for one segment, each on just what it declares, and load the results of all the segments."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from pricing_pipeline import progress
+from pricing_pipeline.core.contracts.findings import FINDINGS, findings_table
+from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.errors import NotIdentifiedError, PricingError
+from pricing_pipeline.core.market.frames import build_panel
+from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.policies.protocol import Policy
+from pricing_pipeline.core.studies.lineup import Lineup
+from pricing_pipeline.core.studies.scope import scope_of
+from pricing_pipeline.graph.candidates import candidates_of, instructions_of
+from pricing_pipeline.graph.segment_folder import ROWS, Segment, creating, current_segments
+from pricing_pipeline.graph.session import Session
+from pricing_pipeline.graph.step import Result, SegmentStep, Step, with_ancestors
+from pricing_pipeline.project import Project
+from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.settings.model import Settings
+from pricing_pipeline.storage import splitting
+from pricing_pipeline.storage.access import scratch_store
+from pricing_pipeline.storage.store import Store
+from pricing_pipeline.version import code_version
+
+_Shared = TypeVar("_Shared")
+
+
+@dataclass
+class Inputs:
+    """What a step is given. It raises LookupError for anything of an asset that the step has not declared."""
+
+    project: Project
+    settings: Settings
+    segment: Segment
+    steps: Mapping[str, Step]
+    _store: Store
+    declared: Collection[str] = ()
+    _shared: dict[str, Any] = field(default_factory=dict)  # worked out by one step, and kept for the next
+
+    def query(self, sql: str) -> pd.DataFrame:
+        words = set(re.findall(r"\w+", sql))
+        for step in self.steps.values():
+            if (isinstance(step, SegmentStep) or step.name == ROWS) and words & set(step.table_names):
+                self._require(step.name)
+        return self._store.frame(sql)
+
+    @property
+    def unchecked_panel(self) -> Panel:
+        self._require(ROWS)
+        return self._all_rows()
+
+    @property
+    def panel(self) -> Panel:
+        """The logs, in which the held-out rows are not trusted."""
+
+        def trusted() -> Panel:
+            panel = self._all_rows()
+            held = self.query("FROM held_out_rows").merge(panel.catalogue.reset_index(), on=["product_id", "store_id"])
+            keys = panel.calendar.period_of(held["date"].to_numpy()) * panel.n_series + held["index"].to_numpy()
+            return panel.trusting(~np.isin(panel.period * panel.n_series + panel.series, keys))
+
+        return self._once("panel", trusted, ROWS, "held_out_rows")
+
+    @property
+    def fit(self) -> DemandFit | None:
+        def read() -> DemandFit | None:
+            tables = {name: self.query(f"FROM {name}") for name in self.steps["demand_parameters"].table_names}
+            return DemandFit.from_tables(tables) if len(tables["demand_model"]) else None
+
+        return self._once("fit", read, "demand_parameters")
+
+    @property
+    def candidates(self) -> list[Policy]:
+        return self._once("candidates", lambda: candidates_of(self.project, self.settings))
+
+    @property
+    def lineup(self) -> Lineup:
+        """Raises NotIdentifiedError, with the reason, where there is nothing to simulate."""
+
+        def line_up() -> Lineup:
+            self.require_on_sale()
+            fit, simulator = self.require_fit(), self.settings.simulator
+            calendar = simulator.rule.policy("rule") if simulator.rule else None
+            scope = scope_of(fit, self.settings.plan_options)
+            return Lineup(self.panel, fit, scope, calendar, self.candidates, simulator.q_learning)
+
+        return self._once("lineup", line_up, ROWS, "held_out_rows", "demand_parameters")
+
+    def require_fit(self) -> DemandFit:
+        if (fit := self.fit) is None:
+            raise NotIdentifiedError("The logs give no price effect; see the identification check.")
+        return fit
+
+    def require_on_sale(self) -> None:
+        if (days := self.segment.days_behind) >= ON_SALE_DAYS:
+            raise NotIdentifiedError(
+                f"The segment's logs end {days} days before the shop's, so it counts as withdrawn."
+            )
+
+    def money(self, measure: str) -> str:
+        """The unit of an amount."""
+        return f"{measure} in {self.settings.report.currency or 'the currency of the prices'}"
+
+    def _all_rows(self) -> Panel:
+        controls = self.settings.model.controls
+        return self._once("rows", lambda: build_panel(*splitting.read_rows(self._store), controls))
+
+    def _once(self, name: str, work_out: Callable[[], _Shared], *needs: str) -> _Shared:
+        for asset in needs:
+            self._require(asset)
+        if name not in self._shared:
+            self._shared[name] = work_out()
+        return self._shared[name]
+
+    def _require(self, asset: str) -> None:
+        if asset not in self.declared:
+            raise LookupError(f"The step reads {asset}, which is not among its deps.")
+
+
+def model_segment(project: Project, segment: Segment, steps: Mapping[str, Step], names: Collection[str]) -> None:
+    """Runs those of the steps that it has no results of. Needs neither the project's lock nor its database."""
+    settings = load_settings(project.settings)
+    if (segment.instructions, segment.code_version) != (instructions_of(project, settings), code_version()):
+        raise PricingError(
+            "The settings or the code have changed since the run began, or differ on this worker. Give every worker "
+            "the same release, and launch the job again."
+        )
+    with scratch_store(settings.operations.database_memory_gib) as store:
+        splitting.attach(store, segment.folder(project, ROWS))
+        own = settings.within(splitting.product_ids(store))
+        inputs, done = Inputs(project, own, segment, steps, store), []
+        for step in (each for each in with_ancestors(steps, names) if isinstance(each, SegmentStep)):
+            folder = segment.folder(project, step.name)
+            if not folder.exists():
+                progress.working_on(f"{step.name} of {segment.name}" if settings.model.segment_by else step.name)
+                inputs.declared = step.deps
+                with creating(project, folder) as draft:
+                    result = _run(step, inputs)
+                    tables = result.tables | {"findings": findings_table(result.findings, step.name)}
+                    for schema in (*step.tables, FINDINGS):
+                        splitting.write_table(store, schema, tables.get(str(schema.name)), segment.name, draft)
+                    (draft / "figures.json").write_text(json.dumps(result.figures))
+                    for name, text in result.pages.items():
+                        (draft / name).write_bytes(text.encode())
+            done.append(folder)
+            splitting.attach_results(store, step.tables, done)
+    if settings.model.segment_by:
+        progress.say("segment", segment.name)
+
+
+def load_results(session: Session, step: Step) -> Result:
+    """Of every segment; but a step that runs on request takes only the largest."""
+    segments, named = current_segments(session.store), bool(session.settings.model.segment_by)
+    folders = [segment.folder(session.project, step.name) for segment in segments[: 1 if step.on_request else None]]
+    splitting.load_results(session.store, step.name, step.tables, folders, named=named)
+    figures = json.loads((folders[0] / "figures.json").read_text())
+    return Result(figures={"figures of the segment": segments[0].name, **figures} if named and figures else figures)
+
+
+def _run(step: SegmentStep, inputs: Inputs) -> Result:
+    """What the logs cannot give is left empty."""
+    try:
+        return step.run(inputs)
+    except NotIdentifiedError as error:
+        return Result(figures={"skipped": str(error)})
+    except Exception as error:
+        error.add_note(f"In {step.name}, for the segment {inputs.segment.name}.")
+        raise

@@ -1,0 +1,113 @@
+"""Dates as people write them. Day-first or month-first is settled over the whole column."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+
+import numpy as np
+import pyarrow.compute as pc
+
+from pricing_pipeline.core.arrays import group_first
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.market.calendar import Days
+from pricing_pipeline.loading.cells import Column
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:size]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
+_TIME_OF_DAY = r"(?i)(T|,? +(at +)?)\d{1,2}:\d{2}.*$"
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *")
+_SPREADSHEET_EPOCH = date(1899, 12, 30)
+ORDERS = ("dmy", "mdy", "ymd")
+
+_Reading = tuple[date | None, ...]  # under each order
+
+
+@dataclass
+class DateTally:
+    """What a column's blocks have shown of its order."""
+
+    rows: Counter[_Reading] = field(default_factory=Counter)
+    places: dict[_Reading, str] = field(default_factory=dict)
+
+    def read(self, column: Column) -> Days:
+        """(distinct texts, orders); NaT where it is no date. A time of day is dropped, with no change of zone."""
+        days = pc.dictionary_encode(pc.replace_substring_regex(column.texts, _TIME_OF_DAY, ""))
+        day_of_text = days.indices.to_numpy()
+        readings, day = [tuple(_readings(text)) for text in days.dictionary.to_pylist()], day_of_text[column.codes]
+        for reading, rows, first in zip(readings, np.bincount(day).tolist(), group_first(day), strict=True):
+            if reading not in self.places:
+                self.places[reading] = column.place(first)
+            self.rows[reading] += rows
+        return _as_days(readings)[day_of_text]
+
+    def order(self) -> str:
+        by_order = dict(zip(ORDERS, _as_days(list(self.rows)).T, strict=True))
+        rows = np.array(list(self.rows.values()))
+        unread = {name: int(rows[np.isnat(dates)].sum()) for name, dates in by_order.items()}
+        viable = [name for name in ORDERS if unread[name] == min(unread.values())]
+        # 24 in 01/02/24 could be a day, but not if that scatters the log over many more years.
+        if "ymd" in viable and len(viable) > 1 and _span(by_order["ymd"]) > _span(by_order[viable[0]]):
+            viable.remove("ymd")
+        chosen = by_order[viable[0]]
+        for other in ORDERS if len(viable) == 1 else viable[1:]:
+            differs = (chosen != by_order[other]) & ~np.isnat(by_order[other]) & ~np.isnat(chosen)
+            if differs.any() and (other in viable or _is_rival(chosen, by_order[other], other)):
+                day = int(differs.argmax())
+                raise InputError(
+                    f"{list(self.places.values())[day]} could be {chosen[day]} or {by_order[other][day]}, and the "
+                    f'column does not settle it. Set date_order = "{viable[0]}" or "{other}" under [input].'
+                )
+        return viable[0]
+
+
+def _as_days(readings: list[_Reading]) -> Days:
+    return np.array(readings, "datetime64[D]").reshape(-1, len(ORDERS))
+
+
+def _is_rival(chosen: Days, other: Days, name: str) -> bool:
+    """Whether a losing order still has a case: dates that only it can read, or one slip against it."""
+    if name == "ymd":
+        return False
+    only_chosen, only_other = (
+        np.sum(~np.isnat(chosen) & np.isnat(other)),
+        np.sum(np.isnat(chosen) & ~np.isnat(other)),
+    )
+    return bool(10 * only_other > only_chosen or (only_chosen == 1 and 3 * _span(other) < _span(chosen)))
+
+
+def _span(dates: Days) -> int:
+    known = dates[~np.isnat(dates)].astype(int)
+    return int(np.ptp(known)) if len(known) else 0
+
+
+def _readings(text: str) -> list[date | None]:
+    """The date under each order. They are all the same where the text leaves no choice."""
+    text = _WEEKDAY.sub("", text[:60].lower().strip("\"'="))
+    if re.fullmatch(r"[2-7]\d{4}(\.\d+)?", text):
+        return [_SPREADSHEET_EPOCH + timedelta(int(text[:5]))] * 3
+    if re.fullmatch(r"(19|20)\d{6}", text):
+        return [_date(text[:4], text[4:6], text[6:])] * 3
+    if week := re.fullmatch(r"(\d{4})-?w(\d\d)", text):
+        try:
+            return [date.fromisocalendar(int(week[1]), int(week[2]), 1)] * 3
+        except ValueError:
+            return [None] * 3
+    parts = re.findall(r"[0-9]+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b( of)?", "", text))
+    if len(parts) != 3:
+        return [None] * 3
+    first, second, third = parts
+    dmy, mdy, ymd = _date(third, second, first), _date(third, first, second), _date(first, second, third)
+    if len(first) == 4 and first.isdigit():
+        return [ymd] * 3
+    if first.isalpha():
+        return [mdy] * 3
+    return [dmy] * 3 if second.isalpha() else [dmy, mdy, ymd if len(third) <= 2 else None]
+
+
+def _date(year: str, month: str, day: str) -> date | None:
+    try:
+        century = {4: 0, 2: 2000 if int(year) < 70 else 1900}[len(year)]
+        return date(century + int(year), _MONTHS.get(month) or int(month), int(day))
+    except (ValueError, KeyError, OverflowError):
+        return None

@@ -1,0 +1,95 @@
+"""Put the results where people read them."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+
+from pricing_pipeline import last_run
+from pricing_pipeline.core.contracts.spreadsheets import to_csv
+from pricing_pipeline.core.contracts.stored import RUNS
+from pricing_pipeline.demo.folder import read_answer_key
+from pricing_pipeline.graph.segment_folder import PAGE, Segment, current_segments
+from pricing_pipeline.graph.session import Session
+from pricing_pipeline.graph.step import EVERY_RESULT, Result, project_step
+from pricing_pipeline.project import Project, replacing
+from pricing_pipeline.report.changes import EARLIER, changes_since
+from pricing_pipeline.report.overview import overall_verdict
+from pricing_pipeline.report.page import render_report
+from pricing_pipeline.report.results import Results
+from pricing_pipeline.report.verdict import VERDICT, verdict_of
+from pricing_pipeline.storage.access import publish
+from pricing_pipeline.storage.layout import FORMAT_VERSION
+from pricing_pipeline.storage.provenance import current_files, last_different_run, record_run
+from pricing_pipeline.version import code_version
+
+_OUR_PAGES = "*-" + "[0-9a-f]" * 8 + ".html"
+
+
+@project_step(
+    VERDICT,
+    deps=["checked_logs", "segment_files", "bandit_study", EVERY_RESULT],
+    group="outputs",
+    kinds=["html"],
+    watches=lambda project: last_run.state_of(project.outputs()),
+)
+def report(session: Session) -> Result:
+    """report.html: the verdict, and the evidence for it. With it come price_plan.csv and experiment.toml."""
+    project, store, segment_by = session.project, session.store, session.settings.model.segment_by
+    results = Results(
+        store.frame,
+        project.title,
+        session.settings,
+        f"Run {session.run_id}, code {code_version()}",
+        [step.section for step in session.steps.values() if step.section and (step.on_request or not segment_by)],
+        answer_key=None if segment_by else read_answer_key(project),
+        is_bandit_study_current=not session.behind("bandit_study"),
+    )
+    verdict = overall_verdict(results) if segment_by else verdict_of(results)
+    run_id = last_different_run(store, session.instructions)
+    earlier = {name: store.frame(query, run_id) for name, query in EARLIER.items()}
+    changes = changes_since(earlier, results, current_files(store), session.instructions, code_version())
+    _write_segment_pages(project, current_segments(store) if segment_by else [])
+    _write(project.report, render_report(results, verdict, changes))
+    spells = store.frame("FROM plan_spells ORDER BY product_id, store_id, date")
+    # With a byte order mark, so that Excel reads it as UTF-8.
+    _write(project.plan_export, "\ufeff" + to_csv(spells) if len(spells) else None)
+    _write(project.proposal, next(iter(results.proposal["settings"]), None))
+    store.replace(VERDICT, pd.DataFrame([vars(verdict)]))
+    return Result(figures={"verdict": verdict.headline, "path": project.report.resolve()}, outcome=project.report.name)
+
+
+@project_step(
+    RUNS,
+    deps=["checked_logs", "assignments", "drawn_prices", "demand_parameters", "price_plan", "report"],
+    group="outputs",
+    kinds=["duckdb"],
+    preview_order="ORDER BY finished_at DESC",
+    watches=lambda project: last_run.state_of([project.snapshot]),
+)
+def warehouse(session: Session) -> Result:
+    """warehouse.duckdb: a read-only snapshot of every table, swapped into place whole."""
+    project = session.project
+    record_run(session.store, session.run_id, session.instructions)
+    publish(project, session.store)
+    figures = {"path": project.snapshot.resolve(), "format_version": FORMAT_VERSION}
+    return Result(figures=figures, outcome=project.snapshot.name)
+
+
+def _write_segment_pages(project: Project, segments: list[Segment]) -> None:
+    pages = {segment.page(project): segment.folder(project, "segments") / PAGE for segment in segments}
+    for page, source in pages.items():
+        page.parent.mkdir(exist_ok=True)
+        with replacing(page) as draft:
+            shutil.copyfile(source, draft)
+    for page in set(project.segment_pages.glob(_OUR_PAGES)).difference(pages):
+        page.unlink()
+
+
+def _write(path: Path, text: str | None) -> None:
+    """With nothing to write the file goes, so that an old plan does not outlive its evidence."""
+    if text is None:
+        path.unlink(missing_ok=True)
+    else:
+        with replacing(path) as draft:
+            draft.write_bytes(text.encode())

@@ -1,0 +1,141 @@
+"""Bring the staged lines up to date with raw/, reading only the files that are new or changed."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from pricing_pipeline import last_run, progress
+from pricing_pipeline.core.contracts.columns import table, text
+from pricing_pipeline.core.contracts.inputs import LOGS
+from pricing_pipeline.core.contracts.sources import RawFile
+from pricing_pipeline.core.contracts.stored import REJECTED_ROWS
+from pricing_pipeline.core.errors import InputError, counted
+from pricing_pipeline.graph.session import Session
+from pricing_pipeline.graph.step import Result, project_step
+from pricing_pipeline.loading.agreement import require_agreement
+from pricing_pipeline.loading.datasets import export_of, was_never_data
+from pricing_pipeline.loading.files import digest_of, list_files
+from pricing_pipeline.loading.sources import read_sources
+from pricing_pipeline.project import digest_of_text
+from pricing_pipeline.storage import staging
+from pricing_pipeline.storage.logs import list_unusable_lines, match_controls
+from pricing_pipeline.storage.overlaps import settle_overlaps
+from pricing_pipeline.storage.product_history import note_last_date
+from pricing_pipeline.storage.provenance import sources_of
+from pricing_pipeline.storage.source_checks import kept_in_words
+from pricing_pipeline.storage.store import column_list
+from pricing_pipeline.storage.versions import replace_older
+from pricing_pipeline.version import code_version
+
+RAW_LOGS = table(
+    "raw_logs",
+    "Every data line of the log files in raw/, typed, with its file and line number. Only changed files are read.",
+    file=REJECTED_ROWS.columns["file"],
+    line=REJECTED_ROWS.columns["line"],
+    problem=text("Why the line cannot be used, if it cannot.", nullable=True),
+    **LOGS.columns,
+)
+
+
+@project_step(
+    RAW_LOGS,
+    deps=[],
+    group="inputs",
+    kinds=["file", "duckdb"],
+    content=lambda session: (sources_of(session.store), session.settings.for_reading, code_version()),
+    watches=last_run.state_of_raw,
+    writes_watched_files=False,
+)
+def raw_logs(session: Session) -> Result:
+    store = session.store
+    kept = set(kept_in_words(store))
+    read = read_changed_files(session, session.request.forget)
+    for sentence in set(kept_in_words(store)) - kept:
+        progress.say("kept", sentence)
+    store.execute(f"""
+        CREATE OR REPLACE VIEW raw_logs AS SELECT label AS file, line, problem, {column_list(LOGS.columns)}
+        FROM staging.logs JOIN {staging.CURRENT} USING (source)
+    """)
+    sources = staging.current_sources(store).query("kind == 'logs'")
+    lines, files = int(sources["data_lines"].sum()), sources["file"].nunique()
+    figures = {"files": files, "files read in this run": len(read)}
+    return Result(figures=figures, outcome=f"{counted(lines, 'line')} in {counted(files, 'file')}")
+
+
+def read_changed_files(session: Session, forget: Collection[str] = ()) -> list[str]:
+    """The names of the files read. If one cannot be, nothing changes. The stored rows of `forget` are deleted."""
+    store, settings, raw = session.store, session.settings, session.project.raw
+    files, known = list_files(raw), staging.known_files(store)
+    present = {file.name for file in files}
+    if still_there := present.intersection(forget):
+        raise InputError(
+            f"{min(still_there)} is still in raw/, and would be loaded again. Move it out first. To drop only "
+            "what is kept of its older versions, put @ after its name."
+        )
+    reading = digest_of_text(f"{settings.for_reading}{code_version()}")
+    as_read = {name: (facts.signature, facts.read_with) for name, facts in known.items()}
+    changed = [file for file in files if as_read.get(file.name) != (file.signature, reading)]
+    dropped = staging.stored_names(forget, known)
+    dropped |= {name for name in known.keys() - present if was_never_data(raw, name)}
+    gone = {name: facts for name, facts in known.items() if name not in present and name not in dropped}
+    withdrawn = [name for name, facts in gone.items() if facts.is_blocking or not facts.has_rows]
+    just_gone = [name for name, facts in gone.items() if facts.signature != staging.ARCHIVED or name in withdrawn]
+    if not (changed or just_gone or dropped) and store.recall("read_with") == settings.for_reading:
+        return []
+
+    # A file that was only moved, renamed or gzipped takes over from its old name.
+    moved_from = {facts.sha256: name for name, facts in gone.items() if name not in withdrawn}
+    read, renewed, now = [], set(), max((facts.arrived for facts in known.values()), default=0) + 1
+    with _restaging(session):
+        staging.forget(store, dropped)
+        for name in just_gone:
+            if name in withdrawn:
+                _withdraw(session, name)
+            staging.touch(store, RawFile(name, staging.ARCHIVED))
+        for file in changed:
+            progress.working_on(f"reading {file.name}")
+            sha256, before = digest_of(raw / file.name), known.get(file.name)
+            if before and (before.sha256, before.read_with) == (sha256, reading):
+                staging.touch(store, file)
+                continue
+            export, arrived = export_of(raw, file.name), now
+            if before and before.sha256 == sha256:
+                staging.supersede(store, file.name, file.name)
+                arrived = before.arrived
+            elif before:
+                if before.is_blocking:
+                    _withdraw(session, file.name)
+                staging.set_apart(store, file.name)
+            if arrived == now and (old_name := moved_from.pop(sha256, None)):
+                staging.supersede(store, old_name, file.name)
+                arrived = now if before else known[old_name].arrived
+            sources = read_sources(raw, file.name, settings, session.project.private)
+            staging.add_file(store, file, staging.Version(sha256, reading, export, arrived), sources, settings)
+            read.append(file.name)
+            renewed |= {export} if arrived == now else set()
+        for export in sorted(renewed & staging.exports_with_archives(store)):
+            replace_older(store, export, now, settings.input)
+    return read
+
+
+def _withdraw(session: Session, name: str) -> None:
+    staging.withdraw(session.store, name)
+    progress.say("withdrawn", f"{name}, as it was when it blocked a run or had no rows")
+
+
+@contextmanager
+def _restaging(session: Session) -> Iterator[None]:
+    """One transaction for a change to the staged files and all that follows from it."""
+    store, settings = session.store, session.settings
+    with store.transaction():
+        note_last_date(store)
+        staging.add_own_columns(store, settings)
+        with staging.noting_changed_dates(store):
+            yield
+        require_agreement(staging.current_sources(store), settings, session.project.raw)
+        staging.require_plausible_span(store)
+        settle_overlaps(store, settings.input)
+        if store.recall("read_with") != settings.for_reading:
+            staging.queue_every_date(store)
+            match_controls(store, settings.model.controls)
+            store.remember("read_with", settings.for_reading)
+        list_unusable_lines(store, "logs")

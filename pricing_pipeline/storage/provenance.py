@@ -1,0 +1,57 @@
+"""Trace each result to the files, settings and code that made it."""
+
+from datetime import UTC, datetime
+
+import pandas as pd
+
+from pricing_pipeline.project import digest_of_text
+from pricing_pipeline.storage.staging import CURRENT, waiting_dates
+from pricing_pipeline.storage.store import Store
+from pricing_pipeline.version import code_version
+
+
+def fingerprint(store: Store, settings: str) -> str:
+    """Equal for two runs only if they would give the same results."""
+    edits = store.rows("SELECT sum(hash(*COLUMNS(*))) FROM product_history")
+    inputs = [*sources_of(store), *decisions_with_outcomes(store), *edits]
+    return digest_of_text(repr((inputs, waiting_dates(store), settings, code_version())))
+
+
+def sources_of(store: Store, kind: str | None = None) -> list[tuple[object, ...]]:
+    query = f"SELECT label, sha256, read_with, data_lines FROM {CURRENT} WHERE kind = coalesce(?, kind) ORDER BY ALL"
+    return store.rows(query, kind)
+
+
+def decisions_with_outcomes(store: Store) -> list[tuple[object, ...]]:
+    """The others change no result."""
+    return store.rows("SELECT DISTINCT date FROM assignments WHERE date <= (SELECT max(date) FROM logs) ORDER BY date")
+
+
+def record_run(store: Store, run_id: str, settings: str) -> None:
+    now = datetime.now(UTC).replace(tzinfo=None)
+    if store.value("SELECT count(*) FROM runs WHERE run_id = ?", run_id):
+        return  # a queue may deliver a step twice
+    with store.transaction():
+        store.execute(
+            "INSERT INTO runs SELECT ?, ?, ?, ?, ?, (SELECT count(*) FROM logs), headline FROM verdict",
+            *(run_id, now, code_version(), settings, fingerprint(store, settings)),
+        )
+        store.execute(
+            "INSERT INTO plan_history SELECT ?, product_id, store_id, mean_multiplier FROM plan_products", run_id
+        )
+        store.insert("run_files", current_files(store).assign(run_id=run_id))
+        store.execute("INSERT INTO parameter_history BY NAME SELECT ? AS run_id, * FROM demand_parameters", run_id)
+
+
+def last_different_run(store: Store, settings: str) -> str:
+    """Its id, or an empty one."""
+    return (
+        store.value(
+            "SELECT arg_max(run_id, finished_at) FROM runs WHERE fingerprint != ?", fingerprint(store, settings)
+        )
+        or ""
+    )
+
+
+def current_files(store: Store) -> pd.DataFrame:
+    return store.frame(f"SELECT DISTINCT file, sha256 FROM {CURRENT} ORDER BY file")
