@@ -24,10 +24,45 @@ class Ui:
 
     def assets(self):
         with suppress(OSError):
-            return [node["assetKey"] for node in self.ask("{ assetNodes { assetKey { path } } }")]
+            nodes = self.ask("{ assetNodes { assetKey { path } isMaterializable } }")
+            return [node["assetKey"] for node in nodes if node["isMaterializable"]]
+
+    def troubles(self):
+        """What the asset graph shows as other than green: assets, and checks with their severity."""
+        nodes = self.ask("""{ assetNodes { assetKey { path } staleStatus assetChecksOrError { ... on AssetChecks {
+            checks { name executionForLatestMaterialization { status evaluation { severity } } }
+        } } } }""")
+        latest = self.ask(
+            """query($keys: [AssetKeyInput!]!) {
+                assetsLatestInfo(assetKeys: $keys) { assetKey { path } latestRun { status } }
+            }""",
+            keys=self.assets(),
+        )
+        found = {node["assetKey"]["path"][0]: "STALE" for node in nodes if node["staleStatus"] == "STALE"}
+        found |= {each["assetKey"]["path"][0]: "FAILURE" for each in latest if each["latestRun"]["status"] == "FAILURE"}
+        for check in (check for node in nodes for check in node["assetChecksOrError"]["checks"]):
+            last = check["executionForLatestMaterialization"] or {"status": "NOT_EVALUATED"}
+            if last["status"] != "SUCCEEDED":
+                found[f"check {check['name']}"] = (last.get("evaluation") or {}).get("severity", last["status"])
+        return found
+
+    def partitions(self):
+        stats = "partitionStats { numPartitions numMaterialized numFailed }"
+        node = self.ask(f'{{ assetNodeOrError(assetKey: {{path: ["logs"]}}) {{ ... on AssetNode {{ {stats} }} }} }}')
+        return tuple(node.get("partitionStats", {}).values())
+
+    def re_execute_from_failure(self):
+        self.ask(
+            """mutation($id: String!) {
+                launchRunReexecution(reexecutionParams: {parentRunId: $id, strategy: FROM_FAILURE}) { __typename }
+            }""",
+            id=self.runs()[0]["id"],
+        )
 
     def runs(self):
-        return self.ask("{ runsOrError { ... on Runs { results { status jobName tags { key value } } } } }")["results"]
+        return self.ask("{ runsOrError { ... on Runs { results { id status jobName tags { key value } } } } }")[
+            "results"
+        ]
 
     def finished_runs(self, count):
         def statuses():
@@ -46,13 +81,13 @@ class Ui:
         )
         return next((int(pid) for pid in re.findall(r"Started process for run \(pid: (\d+)\)", str(runs))), None)
 
-    def backfill(self, *dates):
-        """Every asset, as the Materialize button does. Returns how it ended."""
+    def backfill(self, *dates, assets=None):
+        """By default of every asset, as the Materialize button does. Returns how it ended."""
         launched = self.ask(
             """mutation($params: LaunchBackfillParams!) {
                 launchPartitionBackfill(backfillParams: $params) { ... on LaunchBackfillSuccess { backfillId } }
             }""",
-            params={"assetSelection": self.assets(), "partitionNames": dates},
+            params={"assetSelection": assets or self.assets(), "partitionNames": dates},
         )
         document = (
             "query($id: String!) { partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status } } }"

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import PRICING, small_shop, wait_for, write_project, write_shop
+from helpers import PRICING, scalar, small_shop, wait_for, write_project, write_shop
 from served import served
 
 pytestmark = pytest.mark.slow
@@ -82,13 +82,13 @@ def test_the_ui_shows_lineage_and_a_failed_check_and_launches_a_backfill(page, t
         graph = page.locator("svg foreignObject")
         places = [
             graph.get_by_text(name, exact=True).first.bounding_box()["x"]
-            for name in ("inputs", "checks", "demand", "policies", "decisions", "outputs")
+            for name in ("inputs", "checks", "demand", "policies", "outputs")
         ]
         assert places == sorted(places)
 
-        page.goto(f"{ui.url}/assets/checked_logs?view=checks&checkDetail=identification")
+        page.goto(f"{ui.url}/assets/demand_parameters?view=checks&checkDetail=identification")
         page.get_by_text("Prices change only sitewide").first.wait_for()
-        page.get_by_text("Failed", exact=True).nth(2).wait_for()  # two in the list, and this one's result
+        page.get_by_text("Failed", exact=True).nth(1).wait_for()  # in the list, and this one's result
 
         page.goto(f"{ui.url}/assets/logs")
         page.get_by_text("The probability with which the price was drawn").wait_for()
@@ -97,4 +97,35 @@ def test_the_ui_shows_lineage_and_a_failed_check_and_launches_a_backfill(page, t
         page.get_by_role("button", name=re.compile("^Launch")).click()
         assert ui.finished_runs(2) == ["SUCCESS", "SUCCESS"]
         assert wait_for(lambda: "partition_range_start" in str(ui.runs()[0]["tags"]))
+        page.goto("about:blank")
+
+
+def test_files_added_to_an_empty_project_show_as_loaded_and_the_report_opens(page, tmp_path):
+    shop = small_shop()
+    (tmp_path / "raw").mkdir()
+    with served(tmp_path) as ui:
+        write_shop(tmp_path, shop)
+        page.goto(f"{ui.url}/asset-groups")
+        page.get_by_role("button", name=re.compile("^Materialize all")).click()
+        page.get_by_role("button", name="Latest", exact=True).click()
+        launch = page.get_by_role("button", name="Launch 1 run")
+        launch.wait_for()
+        assert "Warning" not in page.get_by_role("dialog").last.inner_text()
+        launch.click()
+        assert ui.finished_runs(1) == ["SUCCESS"]
+        assert not scalar(tmp_path, "SELECT count(*) FROM bandit_study")
+        page.goto("about:blank")
+        wait_for(lambda: ui.partitions() == (49, 49, 0))
+
+        page.goto(f"{ui.url}/assets/logs?view=partitions&partition=2025-01-15")
+        assert "12" in page.locator("tr", has_text="dagster/partition_row_count").first.inner_text()
+        assert page.get_by_role("cell", name="2025-01-15", exact=True).count() == 5
+
+        page.goto(f"{ui.url}/assets/report")
+        with page.context.expect_page() as opened:
+            page.get_by_role("link", name=re.compile("report.html")).first.click()
+        assert opened.value.locator("h1").inner_text() == scalar(tmp_path, "SELECT headline FROM verdict")
+        for other in ("warehouse.duckdb", "../pricing.toml"):
+            assert page.request.get(opened.value.url.replace("report.html", other)).status == 404
+        assert page.request.get(opened.value.url, headers={"Host": "elsewhere.test"}).status == 404
         page.goto("about:blank")

@@ -57,7 +57,7 @@ def test_workers_give_the_same_tables_and_a_lost_one_loses_nothing(tmp_path):
                 done = launch()
             assert done.returncode == 0, done.stderr
             for log in ("first.log", "second.log"):
-                assert "segment_files.model[" in (tmp_path / log).read_text()
+                assert "modelling.model[" in (tmp_path / log).read_text()
             run_ok(alone)
             assert_same_tables(shared, alone)
 

@@ -27,13 +27,36 @@ def test_backfills_succeed_and_a_blocking_check_fails_them(tmp_path):
         write_project(tmp_path, {"new.csv": shop.logs.tail(12).assign(date="2025-02-17")})
         assert ui.backfill("2025-02-16", "2025-02-17", "2025-02-18") == "COMPLETED_SUCCESS"
         assert scalar(tmp_path, "SELECT count(*) FROM logs") == len(shop.logs) + 12
-        assert sum("partition_range_start" in str(run["tags"]) for run in ui.runs()) == 2
+        assert sum("partition_range_start" in str(run["tags"]) for run in ui.runs()) == 1
+        assert ui.troubles() == {}
 
         parameters = query(tmp_path, "FROM demand_parameters")
         write_project(tmp_path, {"bad.csv": shop.logs.tail(12).assign(date="2025-02-18", units=-1)})
         assert ui.backfill("2025-02-17", "2025-02-18") == "COMPLETED_FAILED"
         assert query(tmp_path, "FROM demand_parameters").equals(parameters)
         assert [alert["event"] for alert in received][-2:] == ["checks_failed", "run_failed"]
+        assert [name for name, status in ui.troubles().items() if status in ("ERROR", "EXECUTION_FAILED")] == [
+            "check rejected_rows"
+        ]
+
+        write_project(tmp_path, {"bad.csv": shop.logs.tail(12).assign(date="2025-02-18")})
+        runs = len(ui.runs())
+        ui.re_execute_from_failure()
+        assert ui.finished_runs(runs + 1)[0] == "FAILURE"
+        assert "Launch the job refresh" in received[-1]["message"]
+
+
+def test_the_results_follow_a_backfill_of_logs_alone(tmp_path):
+    shop = small_shop()
+    run_ok(write_shop(tmp_path, shop))
+    corrected = shop.logs.drop(100)
+    with served(write_project(tmp_path, {"logs.csv": corrected})) as ui:
+        week = [f"2025-01-{day}" for day in range(13, 20)]
+        assert ui.backfill(*week, assets=[{"path": ["logs"]}]) == "COMPLETED_SUCCESS"
+        assert ui.finished_runs(3) == ["SUCCESS"] * 3
+        assert scalar(tmp_path, "SELECT count(*) FROM logs") == len(corrected)
+        assert "not loaded yet" not in (tmp_path / "report.html").read_text()
+        assert ui.troubles() == {}
 
 
 def test_the_sensor_follows_a_project_from_its_first_file(tmp_path):
@@ -62,6 +85,12 @@ def test_the_sensor_follows_a_project_from_its_first_file(tmp_path):
         write_project(tmp_path, {"bad.csv": "not,a,log"})
         assert ui.finished_runs(4)[0] == "FAILURE"
         assert "bad.csv, line 1" in received[-1]["message"]
+        weeks = logs.date.nunique() + 1
+        wait_for(lambda: ui.partitions() == (weeks, weeks, 0))
+        (tmp_path / "raw/bad.csv").unlink()
+        assert ui.finished_runs(5)[0] == "SUCCESS"
+        assert "FAILURE" not in ui.troubles().values()
+        assert ui.partitions() == (weeks, weeks, 0)
 
 
 def test_the_schedule_fires_and_a_killed_run_is_reported(tmp_path):

@@ -34,18 +34,17 @@ def definitions_of(site: Site, upstream: Iterable[dg.AssetKey | str] = ()) -> dg
         return dg.define_asset_job(site.name(name), selection, description=description, executor_def=executor)
 
     every_run = [name for name, step in STEPS.items() if not step.on_request]
-    models = job(MODELS, set(every_run) - {"logs"}, "Bring the results up to date from the logs that are loaded.")
     return dg.Definitions(
         assets=assets.assets_of(site, upstream),
         asset_checks=[assets.checks_of(site)],
         jobs=[
             job(REFRESH, every_run, "Load the dates asked for, or all that changed, and bring the results up to date."),
-            models,
+            job(MODELS, set(every_run) - {"logs"}, "Bring the results up to date from the logs that are loaded."),
             job(ASSIGN, ["assignments", "drawn_prices", "warehouse"], "Load decisions, or draw one on request."),
             assets.bandits_job(site, executor),
         ],
         schedules=automation.schedules_of(site),
-        sensors=automation.sensors_of(site, models),
+        sensors=automation.sensors_of(site),
         resources={site.resource_key: site.resource()},
     )
 

@@ -4,7 +4,6 @@ import gc
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any
-from warnings import catch_warnings, simplefilter
 
 import dagster as dg
 
@@ -106,15 +105,13 @@ def _project_asset(site: Site, step: ProjectStep, spec: dg.AssetSpec) -> dg.Asse
         with running.plain_failures(context, site, step.name):
             yield from running.build(context, site, step)
 
-    with catch_warnings():
-        simplefilter("ignore", dg.BetaWarning)  # backfill_policy
-        return dg.multi_asset(
-            name=site.name(step.name),
-            specs=[spec],
-            check_specs=[check for check in _check_specs(site, step) if check.blocking],
-            backfill_policy=dg.BackfillPolicy.single_run() if spec.partitions_def else None,
-            required_resource_keys={site.resource_key},
-        )(build)
+    return dg.multi_asset(
+        name=site.name(step.name),
+        specs=[spec],
+        check_specs=[check for check in _check_specs(site, step) if check.blocking],
+        backfill_policy=dg.BackfillPolicy.single_run() if spec.partitions_def else None,
+        required_resource_keys={site.resource_key},
+    )(build)
 
 
 def _model_assets(site: Site, specs: dict[str, dg.AssetSpec]) -> dg.AssetsDefinition:

@@ -11,7 +11,7 @@ import dagster as dg
 from pricing_pipeline import last_run
 from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.defs.alerts import alert_failed_run
-from pricing_pipeline.defs.site import REFRESH, Site
+from pricing_pipeline.defs.site import MODELS, REFRESH, Site
 from pricing_pipeline.graph.session import Request
 from pricing_pipeline.lock import is_busy
 from pricing_pipeline.project import Project
@@ -21,6 +21,8 @@ from pricing_pipeline.storage.decisions import decided_span
 # On a run whose failure its launcher reports itself.
 LAUNCHER_TAG = "pricing/launched_in"
 _SETTLE_SECONDS, _SECONDS_BETWEEN_LOOKS = 1.0, 15
+_SECONDS_TO_GO_ON = 45  # Dagster's daemon looks at its backfills every 30
+_RECENT_RUNS = 100
 
 
 def schedules_of(site: Site) -> list[dg.ScheduleDefinition]:
@@ -57,7 +59,7 @@ def schedules_of(site: Site) -> list[dg.ScheduleDefinition]:
     return [daily_refresh, draw_prices]
 
 
-def sensors_of(site: Site, models: Any) -> list[dg.SensorDefinition]:
+def sensors_of(site: Site) -> list[dg.SensorDefinition]:
     project = site.project
 
     def looking(name: str, *, is_on: bool = True) -> dict[str, Any]:
@@ -78,12 +80,18 @@ def sensors_of(site: Site, models: Any) -> list[dg.SensorDefinition]:
         context.update_cursor(state)
         return dg.SkipReason("The results are up to date.") if last_run.is_up_to_date(project) else dg.RunRequest()
 
-    @dg.run_status_sensor(run_status=dg.DagsterRunStatus.SUCCESS, request_job=models, **looking("backfilled_logs"))
-    def backfilled_logs(context: dg.RunStatusSensorContext) -> dg.RunRequest | None:
+    @dg.sensor(job_name=site.name(MODELS), **looking("backfilled_logs"))
+    def backfilled_logs(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Brings the results up to date after a run that loaded logs and did not go on to them."""
-        selected = context.dagster_run.asset_selection or ()
-        is_left_behind = site.key("logs") in selected and site.key("checked_logs") not in selected
-        return dg.RunRequest() if is_left_behind and not last_run.is_up_to_date(project) else None
+        records = context.instance.get_run_records(limit=_RECENT_RUNS)
+        for record in [each for each in records if site.owns(each.dagster_run)][:1]:
+            run, selected = record.dagster_run, record.dagster_run.asset_selection or ()
+            if run.is_success and site.key("logs") in selected and site.key("checked_logs") not in selected:
+                if "dagster/backfill" in run.tags and time.time() - (record.end_time or 0) < _SECONDS_TO_GO_ON:
+                    return dg.SkipReason("The backfill may go on to the results itself.")
+                if not last_run.is_up_to_date(project):
+                    return dg.RunRequest(run_key=run.run_id)
+        return dg.SkipReason("No backfill has left the results behind.")
 
     @dg.run_failure_sensor(**looking("crashed_runs"))
     def crashed_runs(context: dg.RunFailureSensorContext) -> None:
