@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.shops import KIND, arguments, measure_all, shops
 from pricing_pipeline.api import _panel
 from pricing_pipeline.core.checks.reward_rate import check_reward_rate
-from pricing_pipeline.demo.shop import LADDER, generate_shop
+from pricing_pipeline.demo import LADDER, generate_shop
 
 FAULTS = {
     "all": lambda logs: logs.sessions,

@@ -4,7 +4,7 @@ import numpy as np
 
 import pricing_pipeline as pp
 from benchmarks.shops import KIND, arguments, measure_all, shops
-from pricing_pipeline.demo.shop import generate_shop
+from pricing_pipeline.demo import generate_shop
 
 
 def measure(seed, recipe):

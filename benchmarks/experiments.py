@@ -13,7 +13,7 @@ from pricing_pipeline.core.experiments.bandit_study import SETTINGS, WEEKS, band
 from pricing_pipeline.core.experiments.design import Goal, design_experiment
 from pricing_pipeline.core.experiments.options import DrawOptions
 from pricing_pipeline.core.experiments.planning import noise_of, planning_shop
-from pricing_pipeline.demo.shop import LADDER, Recipe, generate_shop
+from pricing_pipeline.demo import LADDER, Recipe, generate_shop
 
 ENDS_DOUBLED = (2 / 9, *[1 / 9] * 5, 2 / 9)
 

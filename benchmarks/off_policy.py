@@ -5,7 +5,7 @@ import numpy as np
 import pricing_pipeline as pp
 from benchmarks.shops import KIND, arguments, measure_all, shops
 from benchmarks.truth import held_value
-from pricing_pipeline.demo.shop import generate_shop
+from pricing_pipeline.demo import generate_shop
 
 HELD = (0.90, 1.10)
 

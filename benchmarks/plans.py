@@ -8,7 +8,7 @@ from benchmarks.shops import KIND, arguments, measure_all, shops
 from benchmarks.truth import future_margin, true_shop
 from pricing_pipeline.core.policies.optimal import solve
 from pricing_pipeline.core.policies.rules import Menu, Rules
-from pricing_pipeline.demo.shop import LADDER, generate_shop
+from pricing_pipeline.demo import LADDER, generate_shop
 
 DAYS = 180
 

@@ -207,8 +207,8 @@ class RealShop:
 
     def _expected_sales(self, demand):
         if self.kind.carries_over:
-            luck = np.random.default_rng(0).standard_normal((len(demand), 24, demand.shape[1]))
-            noise = np.sqrt(demand)[:, None] * np.concatenate([luck, -luck], axis=1)
+            normals = np.random.default_rng(0).standard_normal((len(demand), 24, demand.shape[1]))
+            noise = np.sqrt(demand)[:, None] * np.concatenate([normals, -normals], axis=1)
             return self._sell(demand[:, None] + noise)[0].mean(axis=1)
         weeks = np.pad(demand, [(0, -len(demand) % 7), (0, 0)]).reshape(-1, 7, demand.shape[1]).cumsum(axis=1)
         sold = weeks * poisson.cdf(self.shelf - 1, weeks) + self.shelf * poisson.sf(self.shelf, weeks)

@@ -8,7 +8,7 @@ from multiprocessing import get_context
 
 import pandas as pd
 
-from pricing_pipeline.demo.shop import Recipe
+from pricing_pipeline.demo import Recipe
 
 KIND = ["anchor", "products", "shocks"]
 MEMORIES = (0.7, 0.8, 0.9, 0.95)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 
-from pricing_pipeline.demo.shop import LADDER, Recipe, references_of
+from pricing_pipeline.demo import LADDER, Recipe, references_of
 
 MEMORY = 0.9
 

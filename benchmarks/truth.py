@@ -7,7 +7,7 @@ from pricing_pipeline.core.market.calendar import Calendar
 from pricing_pipeline.core.market.groups import Groups
 from pricing_pipeline.core.market.shop import Shop
 from pricing_pipeline.core.market.terms import ANCHOR_TERMS
-from pricing_pipeline.demo.shop import references_of
+from pricing_pipeline.demo import references_of
 
 
 def table_of(shop, column):

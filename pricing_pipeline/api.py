@@ -9,12 +9,11 @@ import pandas as pd
 
 from pricing_pipeline.core.checks import audit
 from pricing_pipeline.core.checks.identification import doubts_about
-from pricing_pipeline.core.contracts.columns import day as day_column
-from pricing_pipeline.core.contracts.columns import table
 from pricing_pipeline.core.contracts.findings import findings_table
 from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.stored import ASSIGNMENTS
-from pricing_pipeline.core.contracts.validation import conform, conform_input, empty
+from pricing_pipeline.core.contracts.tables import conform, conform_input, empty, table
+from pricing_pipeline.core.contracts.tables import day as day_column
 from pricing_pipeline.core.demand.fit import fit_panel
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
@@ -30,7 +29,6 @@ from pricing_pipeline.core.market.frames import NO_HISTORY, build_panel
 from pricing_pipeline.core.market.ladder import STANDARD_LADDER
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.shop import Measure
-from pricing_pipeline.core.policies.adapters import Custom
 from pricing_pipeline.core.policies.preset import (
     ByCategory,
     Constant,
@@ -39,7 +37,7 @@ from pricing_pipeline.core.policies.preset import (
     RandomMix,
     require_known_names,
 )
-from pricing_pipeline.core.policies.protocol import Choice, Policy, State
+from pricing_pipeline.core.policies.protocol import Choice, Custom, Policy, State
 from pricing_pipeline.core.policies.rules import Rules, obeying
 from pricing_pipeline.core.studies.lineup import BY_NAME
 from pricing_pipeline.core.studies.plan import choose_plan, plan_table, reason_to_withhold

@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pricing_pipeline.demo.shop import generate_shop
+from pricing_pipeline.demo import generate_shop
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 for name in ("DAGSTER_HOME", "PRICING_BROKER_URL", "PRICING_PROJECT", "PRICING_WEBHOOK_URL"):

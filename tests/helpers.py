@@ -18,7 +18,7 @@ from click.testing import CliRunner
 
 from pricing_pipeline.cli import main
 from pricing_pipeline.core.market.ladder import STANDARD_LADDER
-from pricing_pipeline.demo.shop import Recipe, generate_shop
+from pricing_pipeline.demo import Recipe, generate_shop
 from pricing_pipeline.graph.segment import load_results, model_segment
 from pricing_pipeline.graph.segment_folder import current_segments
 from pricing_pipeline.graph.session import Request, open_session
@@ -26,8 +26,7 @@ from pricing_pipeline.graph.step import SegmentStep, with_ancestors
 from pricing_pipeline.project import Project
 from pricing_pipeline.steps import STEPS
 from pricing_pipeline.steps.raw_logs import read_changed_files
-from pricing_pipeline.storage.gate import check_rejected_rows, check_row_counts
-from pricing_pipeline.storage.source_checks import check_sources
+from pricing_pipeline.storage.gate import check_rejected_rows, check_row_counts, check_sources
 
 ROOT = Path(__file__).resolve().parents[1]
 PRICING = [sys.executable, "-m", "pricing_pipeline"]

@@ -11,11 +11,11 @@ from scipy import stats
 import pricing_pipeline as pp
 from benchmarks import experiments as study
 from pricing_pipeline.api import _panel
-from pricing_pipeline.core.experiments.bounds import bounded
 from pricing_pipeline.core.experiments.design import Goal, design_experiment
 from pricing_pipeline.core.experiments.planning import noise_of, planning_shop
+from pricing_pipeline.core.experiments.strategies import bounded
 from pricing_pipeline.core.policies.rules import EndedRung
-from pricing_pipeline.demo.shop import LADDER, Recipe, generate_shop
+from pricing_pipeline.demo import LADDER, Recipe, generate_shop
 from pricing_pipeline.settings.model import Settings
 
 NEXT = "2025-08-18"

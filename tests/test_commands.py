@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from helpers import pricing, query, run_ok, scalar, small_shop, write_project, write_shop
 
-from pricing_pipeline.demo.shop import Recipe, generate_shop
+from pricing_pipeline.demo import Recipe, generate_shop
 
 INTERFACE = {
     "logs": "date product_id price units store_id sessions assignment_prob assignment_id "

@@ -13,7 +13,7 @@ from pricing_pipeline.project import Project
 
 pytestmark = pytest.mark.slow
 
-SELECTOR = {"repositoryLocationName": "pricing_pipeline.defs.workspace", "repositoryName": "__repository__"}
+SELECTOR = {"repositoryLocationName": "pricing_pipeline.orchestration.workspace", "repositoryName": "__repository__"}
 
 
 def test_backfills_succeed_and_a_blocking_check_fails_them(tmp_path):

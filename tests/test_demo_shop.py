@@ -6,13 +6,12 @@ import pytest
 from pricing_pipeline.api import _panel
 from pricing_pipeline.core.demand.fit import fit_panel
 from pricing_pipeline.core.demand.options import ModelOptions
-from pricing_pipeline.core.studies.fit_comparison import compare_fits
-from pricing_pipeline.core.studies.lineup import Lineup
-from pricing_pipeline.core.studies.policy_comparison import compare_policies
+from pricing_pipeline.core.studies.lineup import Lineup, compare_policies
 from pricing_pipeline.core.studies.scenarios import scenarios_of
 from pricing_pipeline.core.studies.scope import PlanOptions, scope_of
 from pricing_pipeline.core.studies.sensitivity import study_sensitivity
-from pricing_pipeline.demo.shop import generate_shop
+from pricing_pipeline.core.studies.validation import compare_fits
+from pricing_pipeline.demo import generate_shop
 
 
 def test_a_seed_gives_one_shop(shop):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, query, small_shop
 
-from pricing_pipeline.demo.folder import write_demo
+from pricing_pipeline.demo import write_demo
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.model import Settings
 

@@ -25,7 +25,7 @@ from helpers import (
 
 from benchmarks.truth import conversion, table_of
 from pricing_pipeline.defs import build_defs
-from pricing_pipeline.demo.shop import Recipe, generate_shop
+from pricing_pipeline.demo import Recipe, generate_shop
 from pricing_pipeline.steps.drawn_prices import needs_draw
 
 

@@ -9,13 +9,13 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+import pyarrow
 import pytest
 from helpers import Loaded, write_project
 from pyarrow import parquet
 
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.loading import decoding, files, formats
+from pricing_pipeline.loading import files, formats
 from pricing_pipeline.loading.sources import read_sources
 from pricing_pipeline.settings.model import Settings
 
@@ -115,7 +115,7 @@ def block_size(request, monkeypatch):
     """Every test holds both for a file that is read at once, and for one that is cut every few lines."""
     if request.param == "in blocks":
         size = 100_000 if "late_values" in request.node.name else 1500 if "any_form" in request.node.name else 45
-        monkeypatch.setattr(decoding, "BLOCK_SIZE", size)
+        monkeypatch.setattr(formats, "BLOCK_SIZE", size)
         monkeypatch.setattr(formats, "PARQUET_CELLS_AT_ONCE", 200)
 
 
@@ -346,16 +346,18 @@ KEY = uuid.UUID(int=2**100 + 7)
 @pytest.mark.parametrize(
     ("ids", "text"),
     [
-        (pa.array([Decimal(100)], pa.decimal128(38, 0)), "100"),
-        (pa.array([Decimal(100)], pa.decimal128(38, 10)), "100"),
-        (pa.array([Decimal(10**27 + 1)], pa.decimal128(38, 9)), str(10**27 + 1)),
-        (pa.array([KEY.bytes], pa.uuid()), str(KEY)),
-        (pa.array([KEY.bytes], pa.binary(16)), str(KEY)),
+        (pyarrow.array([Decimal(100)], pyarrow.decimal128(38, 0)), "100"),
+        (pyarrow.array([Decimal(100)], pyarrow.decimal128(38, 10)), "100"),
+        (pyarrow.array([Decimal(10**27 + 1)], pyarrow.decimal128(38, 9)), str(10**27 + 1)),
+        (pyarrow.array([KEY.bytes], pyarrow.uuid()), str(KEY)),
+        (pyarrow.array([KEY.bytes], pyarrow.binary(16)), str(KEY)),
     ],
 )
 def test_ids_that_parquet_stores_as_decimals_or_uuids(tmp_path, ids, text):
-    buffer, price = io.BytesIO(), pa.array([Decimal("1.250")])
-    parquet.write_table(pa.table({"date": ["2024-01-01"], "product_id": ids, "price": price, "units": [1]}), buffer)
+    buffer, price = io.BytesIO(), pyarrow.array([Decimal("1.250")])
+    parquet.write_table(
+        pyarrow.table({"date": ["2024-01-01"], "product_id": ids, "price": price, "units": [1]}), buffer
+    )
     logs = Loaded(write_project(tmp_path, {"a.parquet": buffer.getvalue()})).logs
     assert (logs.product_id[0], logs.price[0]) == (text, 1.25)
 

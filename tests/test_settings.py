@@ -3,9 +3,8 @@ import re
 import pytest
 
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.settings.file import load_settings, settings_template
 from pricing_pipeline.settings.model import Settings
-from pricing_pipeline.settings.template import settings_template
 
 
 def load(folder, text, encoding="utf-8"):

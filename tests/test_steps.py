@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from helpers import build, query, small_shop, write_shop
 
-from pricing_pipeline.core.contracts.columns import count, table
 from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.contracts.tables import count, table
 from pricing_pipeline.graph.step import ProjectStep, Result, segment_step
 from pricing_pipeline.steps import STEPS
 from pricing_pipeline.storage.store import Store

@@ -5,7 +5,7 @@ import pandas as pd
 
 from benchmarks import textbook
 from benchmarks.real_shops import RealShop
-from pricing_pipeline.demo.shop import Recipe, generate_shop
+from pricing_pipeline.demo import Recipe, generate_shop
 
 YEAR = {"history_days": 280, "experiment_days": 84}
 FIRST, LAST, NEXT = "2025-01-06", "2026-01-04", "2026-01-05"  # of a year's logs, and the day after

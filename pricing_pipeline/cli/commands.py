@@ -38,7 +38,7 @@ def main() -> None:
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Which shop to write into a new folder.")
 def demo(folder: Path, seed: int) -> None:
     """Write the demo shop (by default to data/demo) and run it."""
-    from pricing_pipeline.demo.folder import write_demo
+    from pricing_pipeline.demo import write_demo
 
     is_new = write_demo(Project(folder), seed)
     click.echo(f"Wrote the demo shop to {folder}." if is_new else f"Using the demo shop already in {folder}.")

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.project import Project
-from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.settings.file import load_settings
 
 URL_VARIABLE = "PRICING_WEBHOOK_URL"
 _TIMEOUT_SECONDS = 10

@@ -15,7 +15,7 @@ from pricing_pipeline.defs.site import MODELS, REFRESH, Site
 from pricing_pipeline.graph.session import Request
 from pricing_pipeline.lock import is_busy
 from pricing_pipeline.project import Project
-from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.settings.file import load_settings
 from pricing_pipeline.storage.decisions import decided_span
 
 # On a run whose failure its launcher reports itself.

@@ -11,7 +11,7 @@ import dagster as dg
 from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.defs.site import SEGMENT_QUEUE
 from pricing_pipeline.project import FOLDER_VARIABLE, Project
-from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.settings.file import load_settings
 from pricing_pipeline.settings.model import OperationSettings
 
 BROKER_VARIABLE = "PRICING_BROKER_URL"

@@ -15,7 +15,7 @@ from pricing_pipeline.core.errors import InputError, PricingError
 from pricing_pipeline.graph.session import Request, Session, open_session
 from pricing_pipeline.last_run import Partitions
 from pricing_pipeline.project import Project
-from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.settings.file import load_settings
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.steps import STEPS
 

@@ -1,19 +1,29 @@
-"""The user's candidates, from settings to policies."""
+"""The user's candidates, from settings and files to policies."""
 
 import json
 import pkgutil
 import runpy
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
-from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.core.policies.adapters import Custom
+import pandas as pd
+import pandera.pandas as pa
+
+from pricing_pipeline.core.contracts.inputs import LOGS
+from pricing_pipeline.core.errors import InputError, some_of
 from pricing_pipeline.core.policies.preset import ByCategory, Constant, PriceList, RandomMix
-from pricing_pipeline.core.policies.protocol import Policy
-from pricing_pipeline.loading.files import digest_of
-from pricing_pipeline.loading.price_list import read_price_list
+from pricing_pipeline.core.policies.protocol import Custom, Policy
+from pricing_pipeline.loading.files import digest_of, format_of
+from pricing_pipeline.loading.formats import FORMATS, open_tables
+from pricing_pipeline.loading.layout import match_columns, missing_columns
+from pricing_pipeline.loading.rows import typed_rows
+from pricing_pipeline.loading.survey import Survey
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.settings.policies import Candidate
+
+_SCHEMA = pa.DataFrameSchema({name: LOGS.columns[name] for name in ("product_id", "price")})
 
 
 def candidates_of(project: Project, settings: Settings) -> list[Policy]:
@@ -59,3 +69,24 @@ def _load(candidate: Candidate, project: Project) -> Any:
         return found() if isinstance(found, type) else found
     except Exception as error:
         raise InputError(f'pricing.toml: python = "{target}" could not be loaded: {error!r}') from None
+
+
+def read_price_list(folder: Path, name: str, settings: Settings) -> dict[str, float]:
+    """Any bad line is an error: without it, the list would be another policy."""
+    if format_of(name) not in FORMATS:
+        raise InputError(f"The price list {name} must be one of {some_of(FORMATS, 10)}.")
+    with open_tables(folder, name, [*_SCHEMA.columns, *settings.columns.values()], settings.input) as (grids, *_):
+        grid = next(grids)
+        found = match_columns(grid, _SCHEMA.columns, {}) | match_columns(grid, _SCHEMA.columns, settings.columns)
+        if missing := [column for column in _SCHEMA.columns if column not in found]:
+            raise missing_columns(grid, missing, found, settings.columns)
+        survey = Survey(grid, found, _SCHEMA, settings.input, None)
+        survey.read(chain([grid], grids))
+    lines, values = (pd.concat(blocks, ignore_index=True) for blocks in zip(*typed_rows(survey), strict=True))
+    values = values[~lines["is_header"]].drop_duplicates()
+    problem = (
+        lines["problem"].reindex(values.index).mask(values["product_id"].duplicated(), "The product has two prices.")
+    )
+    if (first := problem.first_valid_index()) is not None:
+        raise InputError(f"{grid.label}, line {lines['line'][first]}: {problem[first]} Correct or remove the line.")
+    return dict(zip(values["product_id"], values["price"], strict=True))

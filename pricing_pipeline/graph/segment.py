@@ -24,7 +24,7 @@ from pricing_pipeline.graph.segment_folder import ROWS, Segment, creating, curre
 from pricing_pipeline.graph.session import Session
 from pricing_pipeline.graph.step import Result, SegmentStep, Step, with_ancestors
 from pricing_pipeline.project import Project
-from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.settings.file import load_settings
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.storage import splitting
 from pricing_pipeline.storage.access import scratch_store

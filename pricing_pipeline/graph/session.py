@@ -18,7 +18,7 @@ from pricing_pipeline.graph.candidates import instructions_of
 from pricing_pipeline.graph.step import Step, with_ancestors
 from pricing_pipeline.lock import locked
 from pricing_pipeline.project import Project, digest_of_text
-from pricing_pipeline.settings.load import load_settings
+from pricing_pipeline.settings.file import load_settings
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.storage.access import open_store
 from pricing_pipeline.storage.store import Store

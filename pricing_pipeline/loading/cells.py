@@ -8,7 +8,7 @@ from typing import Self
 from uuid import UUID
 
 import numpy as np
-import pyarrow as pa
+import pyarrow
 import pyarrow.compute as pc
 
 from pricing_pipeline.core.arrays import Bools, Ints
@@ -26,21 +26,21 @@ class Column:
     name: str  # as the file spells it
     label: str  # of the file or sheet
     lines: Ints
-    texts: pa.Array  # distinct, trimmed; a blank is ""
+    texts: pyarrow.Array  # distinct, trimmed; a blank is ""
     codes: Ints  # per row, into `texts`
 
     @classmethod
     def of(cls, cells: Cells, name: str, label: str, lines: Ints, *, numeric: bool = False) -> Self:
         if isinstance(cells, list):
-            cells = pa.array([_cell_text(cell, numeric) for cell in cells], pa.large_string())
-        elif pa.types.is_dictionary(cells.type):
+            cells = pyarrow.array([_cell_text(cell, numeric) for cell in cells], pyarrow.large_string())
+        elif pyarrow.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
-        if cells.type in (pa.uuid(), pa.binary(16)):
+        if cells.type in (pyarrow.uuid(), pyarrow.binary(16)):
             cells = _uuids(cells)
         try:
             encoded = pc.dictionary_encode(cells, null_encoding="encode")
             texts = _as_texts(encoded.dictionary, numeric)
-        except pa.ArrowException:
+        except pyarrow.ArrowException:
             raise InputError(f"{label}: column '{name}' holds {cells.type}, not single values. Flatten it.") from None
         return cls(name, label, lines, texts, encoded.indices.to_numpy())
 
@@ -52,7 +52,7 @@ class Column:
         return pc.match_substring_regex(self.texts, pattern, ignore_case=True).to_numpy(zero_copy_only=False)
 
     def blanked(self, texts: Bools) -> Self:
-        return replace(self, texts=pc.if_else(texts, pa.scalar("", self.texts.type), self.texts))
+        return replace(self, texts=pc.if_else(texts, pyarrow.scalar("", self.texts.type), self.texts))
 
     def repeats_name(self) -> Bools:
         """Per distinct text."""
@@ -71,21 +71,21 @@ def went_through_floats(column: Column) -> bool:
     return bool(column.matches(r"^(\d+\.0)?$").all())
 
 
-def identifiers(column: Column, *, were_floats: bool) -> tuple[pa.Array, Bools]:
+def identifiers(column: Column, *, were_floats: bool) -> tuple[pyarrow.Array, Bools]:
     """Per distinct text: the id, and whether it is unusable. Only a blank is missing: `NA` is an id."""
     # ="007" is how exports keep a spreadsheet from dropping the zeros.
     texts = pc.replace_substring_regex(column.texts, r'^=?"([^"]*)"$', r"\1")
     if were_floats:
         texts = pc.replace_substring_regex(texts, r"\.0$", "")
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
-        texts = pa.array([_composed(text) for text in texts.to_pylist()], texts.type)
+        texts = pyarrow.array([_composed(text) for text in texts.to_pylist()], texts.type)
     length = pc.utf8_length(texts).to_numpy()
-    return pc.if_else(length == 0, pa.scalar(None, texts.type), texts), length > MAX_TEXT_LENGTH
+    return pc.if_else(length == 0, pyarrow.scalar(None, texts.type), texts), length > MAX_TEXT_LENGTH
 
 
-def _uuids(cells: pa.Array) -> pa.Array:
-    encoded = pc.dictionary_encode(cells.cast(pa.binary(16)))
-    return pa.array([str(UUID(bytes=each)) for each in encoded.dictionary.to_pylist()], pa.string()).take(
+def _uuids(cells: pyarrow.Array) -> pyarrow.Array:
+    encoded = pc.dictionary_encode(cells.cast(pyarrow.binary(16)))
+    return pyarrow.array([str(UUID(bytes=each)) for each in encoded.dictionary.to_pylist()], pyarrow.string()).take(
         encoded.indices
     )
 
@@ -95,15 +95,15 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
-def _as_texts(distinct: pa.Array, numeric: bool) -> pa.Array:
-    if pa.types.is_timestamp(distinct.type):
-        distinct = pc.local_timestamp(distinct).cast(pa.date32())
-    texts = distinct.cast(pa.large_string())
-    if pa.types.is_floating(distinct.type) or pa.types.is_decimal(distinct.type):
+def _as_texts(distinct: pyarrow.Array, numeric: bool) -> pyarrow.Array:
+    if pyarrow.types.is_timestamp(distinct.type):
+        distinct = pc.local_timestamp(distinct).cast(pyarrow.date32())
+    texts = distinct.cast(pyarrow.large_string())
+    if pyarrow.types.is_floating(distinct.type) or pyarrow.types.is_decimal(distinct.type):
         if numeric:
             texts = pc.replace_substring_regex(texts, r"(\.\d{3})$", r"\1e0")
         else:
-            texts = pa.array([_cell_text(cell, numeric) for cell in distinct.to_pylist()], texts.type)
+            texts = pyarrow.array([_cell_text(cell, numeric) for cell in distinct.to_pylist()], texts.type)
     return pc.utf8_trim(texts.fill_null(""), _PADDING)
 
 

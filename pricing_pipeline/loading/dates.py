@@ -1,18 +1,23 @@
-"""Dates as people write them. Day-first or month-first is settled over the whole column."""
+"""Dates as people write them, or as numbered days. Day-first or month-first is settled over the whole column."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow.compute as pc
 
-from pricing_pipeline.core.arrays import group_first
+from pricing_pipeline.core.arrays import Floats, Ints, group_first
+from pricing_pipeline.core.contracts.tables import name_key
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.core.market.calendar import Days
+from pricing_pipeline.core.market.calendar import WEEKDAYS, Calendar, Days
 from pricing_pipeline.loading.cells import Column
+from pricing_pipeline.loading.grid import Grid
+from pricing_pipeline.settings.model import InputSettings
 
+_FIRST_YEAR_OF_THE_1900S = 70  # of those written with two digits
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
 _TIME_OF_DAY = r"(?i)(T|,? +(at +)?)\d{1,2}:\d{2}.*$"
@@ -107,7 +112,80 @@ def _readings(text: str) -> list[date | None]:
 
 def _date(year: str, month: str, day: str) -> date | None:
     try:
-        century = {4: 0, 2: 2000 if int(year) < 70 else 1900}[len(year)]
+        century = {4: 0, 2: 2000 if int(year) < _FIRST_YEAR_OF_THE_1900S else 1900}[len(year)]
         return date(century + int(year), _MONTHS.get(month) or int(month), int(day))
     except (ValueError, KeyError, OverflowError):
         return None
+
+
+def day_numbers(column: Column) -> Floats:
+    """Per distinct text; NaN unless it is a whole number."""
+    whole = column.matches(r"^-?\d{1,5}(\.0*)?$")
+    return np.array([float(column.text(code)) if is_whole else np.nan for code, is_whole in enumerate(whole)])
+
+
+def start_key_of(grid: Grid, settings: InputSettings) -> str | None:
+    """The entry of start_dates that names this sheet or file."""
+    keys, path = {name_key(key): key for key in settings.start_dates}, PurePosixPath(grid.file)
+    names = (grid.label, grid.sheet or grid.file, grid.file, path.name, path.name.split(".")[0])
+    return next((keys[name_key(name)] for name in names if name_key(name) in keys), None)
+
+
+@dataclass
+class DayTally:
+    """What the blocks of a numbered log have shown of its first day, and of its weekdays."""
+
+    lowest: float = np.inf
+    offsets: Ints = field(default_factory=lambda: np.zeros(7, np.intp))  # rows by weekday less day, modulo 7
+    weekday_numbers: set[float] = field(default_factory=set)  # none where weekdays are named
+    example: tuple[str, int] | None = None  # the place of a weekday, and its day
+
+    def read(self, days: Column, weekdays: Column | None) -> Floats:
+        numbers = day_numbers(days)
+        self.lowest = float(np.nanmin(numbers, initial=self.lowest))
+        if weekdays:
+            stated = day_numbers(weekdays)
+            self.weekday_numbers |= {0, 1, 2, 3, 4, 5, 6, 7} & set(stated)
+            if np.isnan(stated).all():
+                names = [weekdays.text(code)[:3].lower() for code in range(len(stated))]
+                stated = np.array([WEEKDAYS.index(name) if name in WEEKDAYS else np.nan for name in names])
+            offset = (stated[weekdays.codes] - numbers[days.codes]) % 7
+            known = np.flatnonzero(~np.isnan(offset))
+            self.offsets += np.bincount(offset[known].astype(np.intp), minlength=7)
+            if len(known) and not self.example:
+                self.example = weekdays.place(known[0]), int(numbers[days.codes[known[0]]])
+        return numbers
+
+    def day_zero(self, grid: Grid, lowest_in_file: float, settings: InputSettings) -> np.datetime64:
+        """Its date."""
+        if np.isinf(self.lowest):
+            return np.datetime64("NaT", "D")
+        own_start = settings.start_dates.get(start_key_of(grid, settings) or "")
+        start = own_start or settings.start_date
+        if start is None:
+            raise InputError(
+                f"{grid.label} numbers its days and has no date column. Under [input], set start_date to the date "
+                "of its first day, such as start_date = 2024-01-01, or give each sheet its own in start_dates."
+            )
+        first = self.lowest if own_start else lowest_in_file
+        if not own_start and settings.first_day is not None:
+            first = settings.first_day
+        elif not own_start and first not in (0, 1):
+            raise InputError(
+                f"{grid.label} starts at day {first:.0f}, so start_date could be the date of day 0, 1 or {first:.0f}. "
+                "Set first_day under [input] to the number of that day."
+            )
+        zero = np.datetime64(start, "D") - np.timedelta64(int(first), "D")
+        self._require_matching_weekdays(Calendar(zero, 1))
+        return zero
+
+    def _require_matching_weekdays(self, calendar: Calendar) -> None:
+        """A wrong start date would put the weekend on the wrong days. Weeks may start on Monday or Sunday."""
+        seen = self.weekday_numbers
+        shifts = np.array([0] if not seen else [0, 1] if 0 in seen else [1, 2] if 7 in seen else [0, 1, 2])
+        if self.example and self.offsets[calendar.weekday_of(shifts)].max() < 0.9 * self.offsets.sum():
+            place, day = self.example[0], np.array(self.example[1])
+            raise InputError(
+                f"{place} disagrees with the start date, which makes that day {calendar.date_of(day)}, a "
+                f"{WEEKDAYS[calendar.weekday_of(day)].title()}. Correct start_date or start_dates under [input]."
+            )

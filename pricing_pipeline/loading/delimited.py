@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-import pyarrow as pa
+import pyarrow
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
@@ -72,7 +72,9 @@ def _read_block(
     malformed |= dict.fromkeys(regular_lines[overflows].tolist(), _wrong_width(width, len(header)))
     keep = _has_text(columns[: len(header)], len(regular_lines)) & is_whole & ~overflows
     kept: list[Cells] = [
-        pa.concat_arrays([column.filter(keep), pa.array([row[i] for row in extra_rows.values()], column.type)])
+        pyarrow.concat_arrays(
+            [column.filter(keep), pyarrow.array([row[i] for row in extra_rows.values()], column.type)]
+        )
         for i, column in enumerate(columns[: len(header)])
     ]
     lines = np.r_[regular_lines[keep], list(extra_rows)].astype(np.intp)
@@ -98,7 +100,7 @@ def _wrong_width(found: int, expected: int) -> str:
     return f"The line has {found} fields, and the header has {expected}.{advice}"
 
 
-def _parse(body: bytes, name: str, delimiter: str, width: int) -> tuple[list[pa.Array], dict[int, str]]:
+def _parse(body: bytes, name: str, delimiter: str, width: int) -> tuple[list[pyarrow.Array], dict[int, str]]:
     """The columns of the records that have this width, and the text of the others by record number."""
     odd: dict[int, str] = {}
 
@@ -109,7 +111,7 @@ def _parse(body: bytes, name: str, delimiter: str, width: int) -> tuple[list[pa.
     names = [str(position) for position in range(width)]
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(body or b"\n"),
+            pyarrow.BufferReader(body or b"\n"),
             # Arrow numbers the odd records only when it reads in one thread.
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(body) + 1),
             arrow_csv.ParseOptions(
@@ -118,14 +120,14 @@ def _parse(body: bytes, name: str, delimiter: str, width: int) -> tuple[list[pa.
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.large_string()), check_utf8=False),
         )
-    except pa.ArrowInvalid as error:
+    except pyarrow.ArrowInvalid as error:
         raise InputError(f"{name} cannot be read as a table ({error}). Look for a quote that never closes.") from None
     return [column.combine_chunks() for column in table.columns], odd
 
 
-def _line_numbers(columns: list[pa.Array], odd: dict[int, str], first_line: int) -> tuple[Ints, Ints]:
+def _line_numbers(columns: list[pyarrow.Array], odd: dict[int, str], first_line: int) -> tuple[Ints, Ints]:
     """The line on which each regular record starts, and each odd one. A quoted value may span lines."""
     is_odd = np.zeros(len(columns[0]) + len(odd), bool)
     is_odd[list(odd)] = True
@@ -138,14 +140,14 @@ def _line_numbers(columns: list[pa.Array], odd: dict[int, str], first_line: int)
     return start[~is_odd], start[is_odd]
 
 
-def _may_span_lines(column: pa.Array) -> bool:
+def _may_span_lines(column: pyarrow.Array) -> bool:
     characters = column.buffers()[2]
     return characters is not None and bool((np.frombuffer(characters, np.uint8) == ord("\n")).any())
 
 
 def _require_closed_quotes(
     name: str,
-    columns: list[pa.Array],
+    columns: list[pyarrow.Array],
     lines: Ints,
     odd: dict[int, str],
     odd_lines: Ints,
@@ -172,7 +174,7 @@ def _open_quote(name: str, line: int) -> InputError:
     )
 
 
-def _has_text(columns: list[pa.Array], rows: int) -> Bools:
+def _has_text(columns: list[pyarrow.Array], rows: int) -> Bools:
     found = np.zeros(rows, bool)
     for column in columns:
         if found.all():

@@ -1,23 +1,30 @@
-"""A block of a table's rows as they stand in a file: a header and untyped cells."""
+"""Blocks of a table's rows as they stand in a file, with a header and untyped cells, kept for a second pass."""
 
+import pickle
 import re
-from collections.abc import Collection, Sequence
+import weakref
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import Generic, TypeAlias, TypeVar
 from urllib.parse import unquote
 
 import numpy as np
-import pyarrow as pa
+import pyarrow
 
 from pricing_pipeline.core.arrays import Ints
-from pricing_pipeline.core.contracts.validation import name_key
+from pricing_pipeline.core.contracts.tables import name_key
 from pricing_pipeline.core.errors import InputError
 
 HEADER_WITHIN_LINES = 100
 MAX_COLUMNS = 2_000
 
 # Arrow where the format gives a column one type; a list where each cell has its own.
-Cells: TypeAlias = pa.Array | list[object]
+Cells: TypeAlias = pyarrow.Array | list[object]
+_BYTES_IN_MEMORY = 32 * 2**20
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,8 @@ def with_folder_columns(grid: Grid) -> Grid:
     named = dict(part.split("=", 1) for part in grid.file.split("/")[:-1] if "=" in part)
     absent = {name: unquote(value) for name, value in named.items() if name_key(name) not in map(name_key, grid.header)}
     values = [
-        pa.repeat("" if value == "__HIVE_DEFAULT_PARTITION__" else value, len(grid.lines)) for value in absent.values()
+        pyarrow.repeat("" if value == "__HIVE_DEFAULT_PARTITION__" else value, len(grid.lines))
+        for value in absent.values()
     ]
     return replace(grid, header=[*grid.header, *absent], columns=[*grid.columns, *values]) if grid.header else grid
 
@@ -66,3 +74,21 @@ def require_width(label: str, columns: int) -> None:
 
 def line_numbers(lines: Sequence[int]) -> Ints:
     return np.array(lines, dtype=np.intp)
+
+
+class Spool(Generic[T]):
+    """Append everything first. The file has no name, so nothing else can write what is unpickled."""
+
+    def __init__(self, scratch: Path | None) -> None:
+        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=str(scratch) if scratch else None)  # noqa: SIM115
+        self._count = 0
+        weakref.finalize(self, self._file.close)
+
+    def append(self, item: T) -> None:
+        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+        self._count += 1
+
+    def __iter__(self) -> Iterator[T]:
+        self._file.seek(0)
+        for _ in range(self._count):
+            yield pickle.load(self._file)

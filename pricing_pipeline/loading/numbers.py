@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
+import pyarrow
 
 from pricing_pipeline.core.arrays import Bools, Floats
 from pricing_pipeline.core.errors import InputError
@@ -109,7 +109,7 @@ def _readings(column: Column) -> tuple[Readings, dict[str, int]]:
     is_missing = column.matches(_MISSING)
     is_plain = column.matches(_PLAIN) & ~column.matches(rf"^-?{_OPEN}$")
     dot = np.full(len(is_plain), np.nan)
-    dot[is_plain] = column.texts.filter(is_plain).cast(pa.float64()).to_numpy()
+    dot[is_plain] = column.texts.filter(is_plain).cast(pyarrow.float64()).to_numpy()
     comma = np.where(column.matches(r"\."), np.nan, dot)
 
     currencies: dict[str, int] = {}

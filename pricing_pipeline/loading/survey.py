@@ -15,15 +15,13 @@ import pandera.pandas as pa
 
 from pricing_pipeline.core.arrays import Ints
 from pricing_pipeline.core.contracts.sources import TOTAL
-from pricing_pipeline.core.contracts.validation import dtype_of
+from pricing_pipeline.core.contracts.tables import dtype_of
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.core.market.calendar import Days
 from pricing_pipeline.loading.cells import ERROR, Column, went_through_floats
-from pricing_pipeline.loading.dates import ORDERS, DateTally
-from pricing_pipeline.loading.day_numbers import DayTally
-from pricing_pipeline.loading.grid import Grid
+from pricing_pipeline.loading.dates import ORDERS, DateTally, DayTally
+from pricing_pipeline.loading.grid import Grid, Spool
 from pricing_pipeline.loading.numbers import NumberTally, Readings, decimal_marks
-from pricing_pipeline.loading.spool import Spool
 from pricing_pipeline.settings.model import InputSettings
 
 _ERRORS_LISTED = 50  # of each kind in each column

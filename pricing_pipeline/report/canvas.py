@@ -17,6 +17,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.report.results import Results
 
+_LETTERS_IN_A_LEGEND_ROW = 48
 # From Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, RED, GREY, INK = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#767676", "#1d2430"
 
@@ -52,7 +53,9 @@ def chart(draw: Callable[Concatenate[Axes, Results, ...], None]) -> Chart:
             axes = figure.subplots()
             draw(axes, results)
             if labels := axes.get_legend_handles_labels()[1]:
-                figure.legend(loc="outside upper center", ncols=4 if len("".join(labels)) < 48 else 3)
+                figure.legend(
+                    loc="outside upper center", ncols=4 if len("".join(labels)) < _LETTERS_IN_A_LEGEND_ROW else 3
+                )
             svg = io.StringIO()
             figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         text = svg.getvalue()
@@ -95,5 +98,5 @@ def marked(label: str, results: Results) -> str:
 
 def error_bars(table: pd.DataFrame, value: str, prefix: str = "") -> Floats:
     """(2, rows): from the value down, and up, to the ends of its interval."""
-    reach = [table[value] - table[f"{prefix}ci_low"], table[f"{prefix}ci_high"] - table[value]]
-    return np.fmax(np.array(reach), 0)
+    bars = [table[value] - table[f"{prefix}ci_low"], table[f"{prefix}ci_high"] - table[value]]
+    return np.fmax(np.array(bars), 0)

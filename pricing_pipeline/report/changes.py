@@ -7,6 +7,7 @@ import pandas as pd
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.report.results import Results
 
+_LEAST_MOVE = 0.01  # of list price
 # Each takes the id of that run.
 EARLIER = {
     "run": "FROM runs WHERE run_id = $1",
@@ -45,7 +46,7 @@ def changes_since(
         )
     if len(earlier["plan"]) and len(results.plan_products):
         both = results.plan_products.merge(earlier["plan"], on=["product_id", "store_id"], suffixes=("", "_before"))
-        moved = both[(both["mean_multiplier"] - both["mean_multiplier_before"]).abs() > 0.01]
+        moved = both[(both["mean_multiplier"] - both["mean_multiplier_before"]).abs() > _LEAST_MOVE]
         examples = some_of(
             f"{row.product_id} from {row.mean_multiplier_before:.2f} to {row.mean_multiplier:.2f}"
             for row in moved.itertuples()

@@ -19,6 +19,7 @@ from pricing_pipeline.report.canvas import (
 )
 from pricing_pipeline.report.results import Results
 
+_MOST_MARKERS = 14
 _LOG_COLOURS = {"history": GREY, "experiment": BLUE}
 _MOST_PRODUCTS_DRAWN = 60
 _SALE_MULTIPLIER = 0.93
@@ -30,7 +31,7 @@ def sales_over_time(axes: Axes, results: Results) -> None:
     has_traffic = sales["sessions"].notna().all()
     sales = sales.assign(shown=100 * sales["units"] / sales["sessions"] if has_traffic else sales["units"])
     for log, rows in sales.groupby("log", sort=False):
-        marker = "." if len(rows) < 15 else ""
+        marker = "." if len(rows) <= _MOST_MARKERS else ""
         axes.plot(
             rows["date"],
             rows["shown"],

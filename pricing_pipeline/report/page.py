@@ -6,10 +6,9 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pricing_pipeline.core.errors import counted
-from pricing_pipeline.report import evidence_charts, experiment_charts, policy_charts
+from pricing_pipeline.report import evidence_charts, policy_charts
 from pricing_pipeline.report.results import MOST_PLAN_ROWS, Results, label_of
-from pricing_pipeline.report.shop_words import shop_in_words
-from pricing_pipeline.report.verdict import Verdict
+from pricing_pipeline.report.verdict import Verdict, shop_in_words
 
 
 def render_report(results: Results, verdict: Verdict, changes: list[str]) -> str:
@@ -44,7 +43,6 @@ def _render(template: str, results: Results, verdict: Verdict, **more: object) -
         size=results.size.iloc[0].to_dict(),
         evidence=evidence_charts,
         policies=policy_charts,
-        experiments=experiment_charts,
         most_plan_rows=MOST_PLAN_ROWS,
     )
 

@@ -1,4 +1,4 @@
-"""Charts of what policies would earn."""
+"""Charts of what policies and experiments would earn."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,16 +9,26 @@ from pricing_pipeline.report.canvas import (
     GREY,
     INK,
     ORANGE,
+    RED,
     chart,
     date_axis,
     error_bars,
     in_money,
     marked,
+    plain_log_axis,
     short_numbers,
 )
 from pricing_pipeline.report.results import Results, label_of
 
 _PATHS = {"rule": (GREY, ":"), "greedy": (ORANGE, "--"), "q_learning": (GREEN, "-."), "plan": (BLUE, "-")}
+STRATEGIES = {
+    "split": "A/B split",
+    "epsilon_greedy": "Epsilon-greedy",
+    "ucb1": "UCB1",
+    "beta_thompson": "Thompson, by arm",
+    "model_thompson": "Thompson, on the model",
+}
+_STYLES = ((GREY, ":"), (ORANGE, "--"), (GREEN, "-."), (RED, (0, (5, 1, 1, 1, 1, 1))), (BLUE, "-"))
 
 
 @chart
@@ -32,9 +42,9 @@ def candidates(axes: Axes, results: Results) -> None:
     for estimator, label, colour, marker, shift in styles:
         rows = results.estimates_by(estimator)
         for is_ok, part in rows[rows["percent"].notna()].groupby(rows["status"] == "ok"):
-            reach, fill = error_bars(part, "percent", "percent_"), colour if is_ok else "white"
+            bars, fill = error_bars(part, "percent", "percent_"), colour if is_ok else "white"
             axes.errorbar(
-                part["percent"], part.index + shift, xerr=reach, fmt=marker, color=colour, mfc=fill, ms=4, lw=1
+                part["percent"], part.index + shift, xerr=bars, fmt=marker, color=colour, mfc=fill, ms=4, lw=1
             )
         axes.plot([], [], marker, color=colour, ms=4, label=label)
     for position in sustained.index[results.estimates_by("ips")["status"] == "unsupported"]:
@@ -117,3 +127,24 @@ def exploration(axes: Axes, results: Results) -> None:
         ylabel=marked(f"{table['measure'].iloc[0].title()} lost (%)", results),
     )
     axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
+
+
+@chart
+def designs(axes: Axes, results: Results) -> None:
+    table = results.experiment_design
+    # The proposed row may use fewer products; its curve is drawn as the others are, for all of them.
+    for_all = table["precision"] * (table["products"] / table["products"].max()) ** 0.5
+    for (days, rows), (colour, line) in zip(table.groupby("hold_days"), _STYLES, strict=False):
+        axes.plot(rows["weeks"], for_all[rows.index], color=colour, linestyle=line, label=f"{days}-day holds")
+    chosen = table[table["chosen"]]
+    axes.scatter(chosen["weeks"], chosen["precision"], 90, INK, marker="*", zorder=3)
+    plain_log_axis(axes)
+    axes.set(xlabel="Length of the experiment (weeks)", ylabel="Long-run slope known to\nwithin (95% interval)")
+
+
+@chart
+def bandit_regret(axes: Axes, results: Results) -> None:
+    table = results.bandit_study[results.bandit_study["setting"] == "steady"]
+    for (strategy, rows), (colour, line) in zip(table.groupby("strategy", sort=False), _STYLES, strict=False):
+        axes.plot(rows["week"], rows["regret_percent"], color=colour, linestyle=line, label=STRATEGIES[strategy])
+    axes.set(xlabel="Week", ylabel=f"Simulated {table['measure'].iloc[0]} lost so far\n(% of the year's best)")

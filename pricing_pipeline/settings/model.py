@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import Field, field_validator, model_validator
 
 from pricing_pipeline.core.contracts.inputs import LOGS, ORDER_ID, PRODUCTS, logs_schema
-from pricing_pipeline.core.contracts.validation import name_key
+from pricing_pipeline.core.contracts.tables import name_key
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.errors import did_you_mean
 from pricing_pipeline.core.evaluation.simulator import LONGEST_HORIZON_DAYS
@@ -17,9 +17,15 @@ from pricing_pipeline.core.market.equation import Anchor
 from pricing_pipeline.core.market.ladder import STANDARD_LADDER
 from pricing_pipeline.core.market.shop import Measure
 from pricing_pipeline.core.studies.scope import PlanOptions
-from pricing_pipeline.settings.experiments import DesignSettings, ExperimentSettings
-from pricing_pipeline.settings.policies import Candidate, RuleSettings, SimulatorSettings
-from pricing_pipeline.settings.section import Multiplier, Section
+from pricing_pipeline.settings.policies import (
+    Candidate,
+    DesignSettings,
+    ExperimentSettings,
+    Multiplier,
+    RuleSettings,
+    Section,
+    SimulatorSettings,
+)
 
 DAY_COLUMNS = ("day", "day_of_week")
 _SEGMENT_COLUMNS = ("category", "store_id")

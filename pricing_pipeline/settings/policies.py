@@ -1,18 +1,23 @@
-"""Settings for rules, the incumbent, candidates and the simulator."""
+"""Settings for whatever sets prices: rules, the incumbent, candidates, the simulator and experiments."""
 
 import re
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from pricing_pipeline.core.experiments.options import DrawOptions, Strategy
 from pricing_pipeline.core.policies.preset import Promotions, RandomMix
 from pricing_pipeline.core.policies.rules import Rules
-from pricing_pipeline.settings.section import Multiplier, Section
 
+Multiplier = Annotated[float, Field(gt=0, le=10)]
 OwnPolicy = Literal["rule", "greedy", "fixed", "optimal", "q_learning"]
 _RESERVED = r"(rule|greedy|fixed|optimal|plan|q_learning.*|constant_[\d.]+|best_for_.*)"
 _KINDS = ("multiplier", "categories", "price_list", "promotions", "mix", "python", "policy")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class RuleSettings(Section):
@@ -77,3 +82,34 @@ class Candidate(Section):
         """The one that it reads, relative to the project."""
         module = (self.python or "").rpartition(":")[0]
         return self.price_list or (module if module.endswith(".py") else None)
+
+
+class ExperimentSettings(Section):
+    strategy: Strategy | None = None
+    ladder: tuple[Multiplier, ...] = tuple(DrawOptions.ladder)
+    probabilities: tuple[float, ...] | None = None
+    hold_days: int = DrawOptions.hold_days
+    product_count: int | None = None
+    floor: float = DrawOptions.floor
+    ceiling: float = DrawOptions.ceiling
+    epsilon: float = DrawOptions.epsilon
+    discount: float = DrawOptions.discount
+    window_days: int | None = None
+    reward_delay_days: int = 0
+    seed: Annotated[int, Field(lt=2**63)] = 0
+    weeks: Annotated[int, Field(ge=1)] | None = None
+    automate: bool = False
+
+    @model_validator(mode="after")
+    def _are_sound(self) -> Self:
+        _ = self.options
+        return self
+
+    @property
+    def options(self) -> DrawOptions:
+        return DrawOptions(**self.model_dump(exclude={"weeks", "automate"}))
+
+
+class DesignSettings(Section):
+    precision: Annotated[float, Field(gt=0)] = 0.5
+    budget: Annotated[float, Field(gt=0)] | None = None

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pricing_pipeline.core.contracts.columns import EVIDENCE, count, day, interval, number, table, text
 from pricing_pipeline.core.contracts.demand import DEMAND_PARAMETERS
 from pricing_pipeline.core.contracts.findings import Finding
-from pricing_pipeline.core.studies.backtest import backtest as predict_unseen_weeks
-from pricing_pipeline.core.studies.fit_comparison import compare_fits
+from pricing_pipeline.core.contracts.tables import EVIDENCE, count, day, interval, number, table, text
+from pricing_pipeline.core.studies.validation import backtest as predict_unseen_weeks
+from pricing_pipeline.core.studies.validation import compare_fits
 from pricing_pipeline.graph.segment import Inputs
 from pricing_pipeline.graph.step import Result, segment_step
 

@@ -10,9 +10,14 @@ from pricing_pipeline.graph.session import Session
 from pricing_pipeline.graph.step import Result, project_step
 from pricing_pipeline.storage.access import publish_refusal
 from pricing_pipeline.storage.charged import check_prices_charged
-from pricing_pipeline.storage.gate import BLOCKING_CHECKS, check_rejected_rows, check_row_counts, sources_over_limit
+from pricing_pipeline.storage.gate import (
+    BLOCKING_CHECKS,
+    check_rejected_rows,
+    check_row_counts,
+    check_sources,
+    sources_over_limit,
+)
 from pricing_pipeline.storage.provenance import fingerprint
-from pricing_pipeline.storage.source_checks import check_sources
 from pricing_pipeline.storage.staging import accept_current, mark_blocking
 
 

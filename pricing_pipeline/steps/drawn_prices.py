@@ -14,11 +14,9 @@ from pricing_pipeline.graph.session import Session
 from pricing_pipeline.graph.step import Result, project_step
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.storage import splitting
-from pricing_pipeline.storage.decisions import hold_overlapping, record_decision, unlogged_prices
+from pricing_pipeline.storage.decisions import MOST_DAYS_AHEAD, hold_overlapping, record_decision, unlogged_prices
 from pricing_pipeline.storage.staging import staged_dates
 from pricing_pipeline.storage.store import Store
-
-MOST_DAYS_AHEAD = 56
 
 
 @project_step(

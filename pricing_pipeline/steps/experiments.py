@@ -1,7 +1,7 @@
 """Design the next experiment, and compare ways of drawing its prices."""
 
-from pricing_pipeline.core.contracts.columns import MEASURE, count, flag, number, table, text
 from pricing_pipeline.core.contracts.stored import BANDIT_STUDY, SLOPES
+from pricing_pipeline.core.contracts.tables import MEASURE, count, flag, number, table, text
 from pricing_pipeline.core.experiments.bandit_study import bandit_regrets
 from pricing_pipeline.core.experiments.design import Goal, design_experiment
 from pricing_pipeline.core.experiments.planning import noise_of, planning_shop
@@ -48,7 +48,7 @@ _BANDIT_SECTION = """
 <h2>Earning while learning</h2>
 {% if r.bandit_study | length %}
 {% set final = r.bandit_study[r.bandit_study.week == r.bandit_study.week.max()] %}
-{% call part.figure(experiments.bandit_regret(r)) %}
+{% call part.figure(policies.bandit_regret(r)) %}
 What each way of drawing prices loses to the best fixed prices over a year of weekly batches, in a simulated shop with
 {{ final.slopes.iloc[0] }} slopes{% if "segment" in final %}, like the segment {{ final.segment.iloc[0] }}{% endif %}
 {{- "" if r.is_bandit_study_current else ", as of an earlier run" }}.
@@ -57,7 +57,7 @@ What each way of drawing prices loses to the best fixed prices over a year of we
     ["Loss in a year (%)", "Steady", "No floors", "Sales known 3 weeks late", "Drift", "Drift, old data faded"]
 ) %}
 {% for strategy, under in final.groupby("strategy", sort=False) %}
-<tr><td>{{ experiments.STRATEGIES[strategy] }}</td>
+<tr><td>{{ policies.STRATEGIES[strategy] }}</td>
 {%- for loss in under.regret_percent %}<td>{{ "%.1f" | format(loss) }}</td>{% endfor %}</tr>
 {% endfor %}
 {% endcall %}

@@ -1,11 +1,16 @@
-"""Settle which rows the models may learn from."""
+"""Settle which rows the models may learn from, and take a first look at them."""
+
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
+from pricing_pipeline.core.arrays import Floats, group_sum
 from pricing_pipeline.core.checks.audit import LOG_CHECKS, check_logs
 from pricing_pipeline.core.checks.proxy import pending_rows
-from pricing_pipeline.core.contracts.columns import PRODUCT, STORE, count, day, number, table, text
-from pricing_pipeline.core.studies.overview import daily_sales, price_coverage
+from pricing_pipeline.core.contracts.tables import PRODUCT, STORE, count, day, number, table, text
+from pricing_pipeline.core.market.ladder import rung_of
+from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.graph.segment import Inputs
 from pricing_pipeline.graph.step import Result, segment_step
 
@@ -35,6 +40,7 @@ PRICE_COVERAGE = table(
     multiplier=number("The rung; null for prices off the ladder.", nullable=True),
     rows=count("Rows of logs."),
 )
+_LOGS = np.array(["history", "experiment"])
 
 
 @segment_step(
@@ -59,3 +65,31 @@ def held_out_rows(inputs: Inputs) -> Result:
         "price_coverage": price_coverage(panel, settings.ladder),
     }
     return Result(tables, findings=findings)
+
+
+def daily_sales(panel: Panel) -> pd.DataFrame:
+    cell = 2 * panel.period + panel.randomised
+    rows = np.bincount(cell)
+    present = np.flatnonzero(rows)
+
+    def total(values: Floats) -> Floats:
+        return group_sum(cell, values)[present]
+
+    return pd.DataFrame(
+        {
+            "date": panel.calendar.date_of(present // 2),
+            "log": _LOGS[present % 2],
+            "rows": rows[present],
+            "units": total(panel.units),
+            "sessions": total(panel.sessions),
+            "multiplier": total(panel.multiplier) / rows[present],
+        }
+    )
+
+
+def price_coverage(panel: Panel, ladder: Sequence[float]) -> pd.DataFrame:
+    places = np.r_[np.nan, ladder]
+    place = rung_of(panel.drawn_multiplier, panel.list_price, places[1:]) + 1
+    rows = np.bincount(panel.randomised * len(places) + place, minlength=2 * len(places))
+    table = pd.DataFrame({"log": _LOGS.repeat(len(places)), "multiplier": np.tile(places, 2), "rows": rows})
+    return table[table.groupby("log")["rows"].transform("sum") > 0]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.checks.model_fit import cut_by_segments
-from pricing_pipeline.core.contracts.columns import flag, interval, number, table, text
 from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.contracts.tables import flag, interval, number, table, text
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.evaluation.off_policy import estimate_policies
 from pricing_pipeline.core.evaluation.rewards import Reward

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pricing_pipeline.core.contracts.columns import (
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.contracts.tables import (
     EVIDENCE,
     MEASURE,
     PRODUCT,
@@ -16,9 +17,8 @@ from pricing_pipeline.core.contracts.columns import (
     table,
     text,
 )
-from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.evaluation.model_assisted import CLEAR_OF_NOISE
-from pricing_pipeline.core.studies.policy_comparison import beside_the_logs, compare_policies
+from pricing_pipeline.core.studies.lineup import beside_the_logs, compare_policies
 from pricing_pipeline.graph.segment import Inputs
 from pricing_pipeline.graph.step import Result, segment_step
 

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from pricing_pipeline.core.checks.identification import doubts_about
-from pricing_pipeline.core.contracts.columns import (
+from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.contracts.tables import (
     BASIS,
     EVIDENCE,
     POSITIVE,
@@ -17,11 +18,16 @@ from pricing_pipeline.core.contracts.columns import (
     table,
     text,
 )
-from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.evaluation.simulator import run_policy
-from pricing_pipeline.core.studies.plan import plan_by_series, plan_spells, plan_status, plan_table, reason_to_withhold
-from pricing_pipeline.core.studies.rule_costs import rule_costs
+from pricing_pipeline.core.studies.plan import (
+    plan_by_series,
+    plan_spells,
+    plan_status,
+    plan_table,
+    reason_to_withhold,
+    rule_costs,
+)
 from pricing_pipeline.graph.segment import Inputs
 from pricing_pipeline.graph.step import Result, segment_step
 

@@ -4,24 +4,22 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from pricing_pipeline import last_run, progress
-from pricing_pipeline.core.contracts.columns import table, text
 from pricing_pipeline.core.contracts.inputs import LOGS
 from pricing_pipeline.core.contracts.sources import RawFile
 from pricing_pipeline.core.contracts.stored import REJECTED_ROWS
+from pricing_pipeline.core.contracts.tables import table, text
 from pricing_pipeline.core.errors import InputError, counted
 from pricing_pipeline.graph.session import Session
 from pricing_pipeline.graph.step import Result, project_step
-from pricing_pipeline.loading.agreement import require_agreement
-from pricing_pipeline.loading.datasets import export_of, was_never_data
-from pricing_pipeline.loading.files import digest_of, list_files
-from pricing_pipeline.loading.sources import read_sources
+from pricing_pipeline.loading.files import digest_of, export_of, list_files, was_never_data
+from pricing_pipeline.loading.sources import read_sources, require_agreement
 from pricing_pipeline.project import digest_of_text
 from pricing_pipeline.storage import staging
+from pricing_pipeline.storage.gate import kept_in_words
 from pricing_pipeline.storage.logs import list_unusable_lines, match_controls
 from pricing_pipeline.storage.overlaps import settle_overlaps
 from pricing_pipeline.storage.product_history import note_last_date
 from pricing_pipeline.storage.provenance import sources_of
-from pricing_pipeline.storage.source_checks import kept_in_words
 from pricing_pipeline.storage.store import column_list
 from pricing_pipeline.storage.versions import replace_older
 from pricing_pipeline.version import code_version

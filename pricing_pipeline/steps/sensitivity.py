@@ -1,9 +1,8 @@
 """Ask what it would cost if the model were wrong."""
 
-from pricing_pipeline.core.contracts.columns import BASIS, count, flag, number, table, text
-from pricing_pipeline.core.studies.exploration import exploration_costs, promotion_trap
+from pricing_pipeline.core.contracts.tables import BASIS, count, flag, number, table, text
 from pricing_pipeline.core.studies.scenarios import scenarios_of
-from pricing_pipeline.core.studies.sensitivity import study_sensitivity
+from pricing_pipeline.core.studies.sensitivity import exploration_costs, promotion_trap, study_sensitivity
 from pricing_pipeline.graph.segment import Inputs
 from pricing_pipeline.graph.step import Result, segment_step
 

@@ -8,13 +8,14 @@ import pandas as pd
 
 from pricing_pipeline.core.contracts.spreadsheets import from_csv, to_csv
 from pricing_pipeline.core.contracts.stored import ASSIGNMENTS
-from pricing_pipeline.core.contracts.validation import conform
+from pricing_pipeline.core.contracts.tables import conform
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.project import Project, replacing
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.storage.staging import queue_dates
 from pricing_pipeline.storage.store import Store
 
+MOST_DAYS_AHEAD = 56  # of a hold, beyond today and the logs
 _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 # A decision for a product that had no store yet holds in every store.
 COVERS = """

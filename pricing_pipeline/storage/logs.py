@@ -7,7 +7,7 @@ import pandera.pandas as pa
 
 from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.sources import TOTAL
-from pricing_pipeline.core.contracts.validation import conform
+from pricing_pipeline.core.contracts.tables import conform
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.core.market.calendar import WEEKDAYS
 from pricing_pipeline.settings.model import InputSettings

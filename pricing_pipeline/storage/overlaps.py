@@ -12,6 +12,7 @@ from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.storage.staging import CURRENT, queue_dates
 from pricing_pipeline.storage.store import Store
 
+_MOST, _NEARLY_ALL = 0.8, 0.9
 _FEWEST_LINES_TO_MATCH = 5  # fewer may be alike by chance
 
 # An export is a version of a file, a sheet, or the parts that one job wrote. `turn` puts them in order.
@@ -95,7 +96,7 @@ _SAME_ORDERS = """
     FROM lines JOIN (SELECT sale, turn, max(newer) AS newer FROM repeated GROUP BY ALL) USING (sale, turn)
 """
 # Tills reuse their numbers, and then an id on two dates is seldom the same basket.
-_MOVED_ORDERS = """
+_MOVED_ORDERS = f"""
     INSERT INTO found
     WITH ids AS (
         SELECT store, order_id, min(date) != max(date) AS recurs FROM left_over WHERE units > 0 GROUP BY ALL
@@ -110,13 +111,13 @@ _MOVED_ORDERS = """
     SELECT label, line, date, 'Order ' || order_id || ' is also in ' || newer || ' with another date, which is loaded.'
     FROM left_over JOIN again USING (store, order_id, turn, date)
     WHERE has_moved AND units > 0 AND (
-        SELECT avg(has_moved::INTEGER) > 0.8
+        SELECT avg(has_moved::INTEGER) > {_MOST}
             AND (2 * count(*) < (SELECT count(*) FROM ids) OR count(DISTINCT basket) > 3)
         FROM again
     )
 """
 # An export made during a day has less of that day than a later one.
-_COMPLETED_DAYS = """
+_COMPLETED_DAYS = f"""
     INSERT INTO found
     WITH lines AS (
         SELECT *, units + coalesce(sessions, 0) AS size FROM on_shared_dates
@@ -130,7 +131,7 @@ _COMPLETED_DAYS = """
         )
         WINDOW same AS (PARTITION BY part.turn, full_day.turn, part.store)
         QUALIFY sum(full_day.size) OVER same > sum(part.size) OVER same
-            AND avg((full_day.size < part.size)::INTEGER) OVER same <= 0.1
+            AND avg((full_day.size >= part.size)::INTEGER) OVER same >= {_NEARLY_ALL}
     )
     SELECT label, line, date, 'This file ends with part of the period. ' || max(newer)
         || ' has all of it, and is loaded.'
@@ -282,7 +283,7 @@ def _require_no_totals(store: Store) -> None:
             FROM on_shared_dates WHERE units > 0 GROUP BY date, product_id HAVING unnamed != named
         )
         SELECT min(unnamed), min(named) FROM cells
-        HAVING count(*) >= {2 * _FEWEST_LINES_TO_MATCH} AND avg(is_alike::INTEGER) > 0.9
+        HAVING count(*) >= {2 * _FEWEST_LINES_TO_MATCH} AND avg(is_alike::INTEGER) > {_NEARLY_ALL}
     """):
         raise InputError(
             f"{unnamed} has the same sales as {named} on the dates that they share, but no store_id, so they would "

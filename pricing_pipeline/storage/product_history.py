@@ -5,17 +5,19 @@ from contextlib import contextmanager
 from datetime import date, timedelta
 
 from pricing_pipeline.core.errors import InputError, counted, did_you_mean
-from pricing_pipeline.storage.decisions import COVERS
+from pricing_pipeline.storage.decisions import COVERS, MOST_DAYS_AHEAD
 from pricing_pipeline.storage.staging import CURRENT
 from pricing_pipeline.storage.store import Store
 
+_A_CENT = 0.011
+_LONGEST_GAP_DAYS = 31
 _LONGEST_LAG_DAYS = 14
 _KNOWN_UNTIL = "logs_before_products"
 _VALUES = "(SELECT product_id, field, value FROM products UNPIVOT (value FOR field IN (list_price, unit_cost)))"
 _USABLE = f"staging.logs AS sale SEMI JOIN {CURRENT} USING (source)"
 # Nothing has sold tomorrow, so a later date in the logs is mistyped, unless the logs are set in the future.
 _LAST_DATE = f"""
-    SELECT coalesce(max(date) FILTER (date <= $1 OR date - before <= 31), max(date))
+    SELECT coalesce(max(date) FILTER (date <= $1 OR date - before <= {_LONGEST_GAP_DAYS}), max(date))
     FROM (SELECT date, lag(date) OVER (ORDER BY date) AS before
         FROM (SELECT DISTINCT date FROM {_USABLE} WHERE problem IS NULL))
 """
@@ -54,13 +56,13 @@ def keeping_history(store: Store, ladder: Sequence[float]) -> Iterator[None]:
             ) JOIN edits USING (product_id)
             WHERE field = 'list_price' AND if(
                 assignment_prob < 1,
-                list_bool_or([abs(price - rung * new_value) < 0.011 FOR rung IN $3::DOUBLE[]])
-                    AND NOT list_bool_or([abs(price - rung * value) < 0.011 FOR rung IN $3::DOUBLE[]]),
-                abs(price - new_value) < 0.011
+                list_bool_or([abs(price - rung * new_value) < {_A_CENT} FOR rung IN $3::DOUBLE[]])
+                    AND NOT list_bool_or([abs(price - rung * value) < {_A_CENT} FOR rung IN $3::DOUBLE[]]),
+                abs(price - new_value) < {_A_CENT}
             ) GROUP BY product_id
         ), decided AS (
             SELECT product_id, 'list_price' AS field, max(until) AS until FROM assignments
-            WHERE date <= greatest($2, $4::DATE) + 56 GROUP BY ALL
+            WHERE date <= greatest($2, $4::DATE) + {MOST_DAYS_AHEAD} GROUP BY ALL
         ), earlier AS (SELECT product_id, field, max(until) AS until FROM product_history GROUP BY ALL)
         SELECT product_id, field, value, coalesce(first_seen.until, greatest($2, decided.until)) AS last
         FROM edits LEFT JOIN first_seen USING (product_id) LEFT JOIN decided USING (product_id, field)

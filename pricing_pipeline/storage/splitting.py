@@ -7,10 +7,9 @@ from pathlib import Path
 import pandas as pd
 import pandera.pandas as pa
 
-from pricing_pipeline.core.contracts.columns import PRODUCT, STORE, table, text, with_columns
 from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCT_HISTORY, PRODUCTS
-from pricing_pipeline.core.contracts.validation import conform
+from pricing_pipeline.core.contracts.tables import PRODUCT, STORE, conform, table, text, with_columns
 from pricing_pipeline.core.errors import InputError, counted
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.storage.staging import CURRENT, segment_column

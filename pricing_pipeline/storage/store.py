@@ -12,7 +12,7 @@ import pandas as pd
 import pandera.pandas as pa
 import pyarrow
 
-from pricing_pipeline.core.contracts.validation import conform, dtype_of
+from pricing_pipeline.core.contracts.tables import conform, dtype_of
 from pricing_pipeline.core.errors import PricingError
 
 _SQL_TYPES = {

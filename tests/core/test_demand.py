@@ -10,12 +10,12 @@ from benchmarks import demand as study
 from benchmarks.shops import measure_all, shops
 from pricing_pipeline.api import _panel
 from pricing_pipeline.core.demand.evidence import evidence_sample
+from pricing_pipeline.core.demand.linearised import Cells, linearise, response_of
 from pricing_pipeline.core.demand.mixed import Mixed, Spread
 from pricing_pipeline.core.demand.options import ModelOptions
-from pricing_pipeline.core.demand.working import Cells, linearise, response_of
 from pricing_pipeline.core.market.logged_prices import Form
-from pricing_pipeline.core.studies.backtest import backtest
-from pricing_pipeline.demo.shop import Recipe, generate_shop, references_of
+from pricing_pipeline.core.studies.validation import backtest
+from pricing_pipeline.demo import Recipe, generate_shop, references_of
 
 
 def terms(fit):
@@ -43,8 +43,10 @@ def test_shrinkage_equals_a_dense_mixed_model():
     panel = _panel(shop.logs[shop.logs.date.dt.day_of_week < 5].sample(frac=0.9, random_state=0), shop.products)
     sample, form = evidence_sample(panel, ModelOptions(time_effects=False))[1], Form("average", 0.9)
     prices, glm = sample.price_terms(form), sample.fit(form)
-    working = linearise(Cells(sample, with_times=True), glm)
-    sums = working.sums([(name, working.split(each)) for name, each in prices.items()], working.split(response_of(glm)))
+    linearised = linearise(Cells(sample, with_times=True), glm)
+    sums = linearised.sums(
+        [(name, linearised.split(each)) for name, each in prices.items()], linearised.split(response_of(glm))
+    )
     slopes = {("product", "long_run"): 0.8, ("product", "short_run"): 0.2, ("category", "long_run"): 0.3}
     spreads = {Spread(level, ((name, 1.0),)): variance for (level, name), variance in slopes.items()}
     mixed = Mixed(sums, spreads | {Spread("category", pattern="shock"): 0.01, Spread("shop", pattern="drift"): 0.005})
@@ -54,7 +56,7 @@ def test_shrinkage_equals_a_dense_mixed_model():
 
     category, week = panel.category_of_product, sample.week
     alike = {"product": same(sample.product), "category": same(category[sample.product])}
-    covariance = np.diag(working.dispersion / working.weight) + working.shock * same(sample.product_week)
+    covariance = np.diag(linearised.dispersion / linearised.weight) + linearised.shock * same(sample.product_week)
     covariance += sum(
         size * np.outer(prices[name], prices[name]) * alike[level] for (level, name), size in slopes.items()
     )
@@ -63,7 +65,7 @@ def test_shrinkage_equals_a_dense_mixed_model():
     information = design.T @ precision @ design
     centre = np.linalg.solve(information, design.T @ precision @ response_of(glm))
     pull = np.bincount(sample.product, prices["long_run"] * (precision @ (response_of(glm) - design @ centre)))
-    assert working.shock > 0.01
+    assert linearised.shock > 0.01
     np.testing.assert_allclose(mixed.by_product[:, 0], centre[0] + 0.8 * pull + 0.3 * same(category) @ pull, atol=1e-6)
     np.testing.assert_allclose(mixed.centre.covariance, np.linalg.inv(information)[:2, :2], rtol=1e-6)
 

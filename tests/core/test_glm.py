@@ -7,7 +7,7 @@ import statsmodels.api as sm
 
 import pricing_pipeline as pp
 from pricing_pipeline.core.demand.covariance import clustered_square
-from pricing_pipeline.demo.shop import Recipe, generate_shop
+from pricing_pipeline.demo import Recipe, generate_shop
 
 PLAIN = {"pooled": True, "time_effects": False}
 

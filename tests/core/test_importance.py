@@ -38,8 +38,8 @@ def test_clustered_errors_equal_statsmodels():
         "snips": sm.WLS(reward, np.ones(2100), target / 0.3).fit(**clustered),
     }
     for name, result in outside.items():
-        reach = stats.t.ppf(0.975, table.effective_sample_size[name] - 1) * result.bse[0]
-        assert table.ci_high[name] == pytest.approx(result.params[0] + reach)
+        half_width = stats.t.ppf(0.975, table.effective_sample_size[name] - 1) * result.bse[0]
+        assert table.ci_high[name] == pytest.approx(result.params[0] + half_width)
 
 
 def test_a_choice_never_logged_is_unsupported_not_zero():

@@ -15,9 +15,9 @@ from pricing_pipeline.core.demand import averaging
 from pricing_pipeline.core.demand.averaging import Prior, averaged
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.demand.response import Response
+from pricing_pipeline.core.market.equation import share_met
 from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.shop import AVERAGE_DAY
-from pricing_pipeline.core.market.supply import share_met
 from pricing_pipeline.core.market.terms import (
     CARRY_OVER,
     CROSS_BEND,

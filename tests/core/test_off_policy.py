@@ -16,7 +16,7 @@ from benchmarks.shops import measure_all, shops
 from benchmarks.truth import held_value
 from pricing_pipeline.api import _panel
 from pricing_pipeline.core.checks.reward_rate import check_reward_rate
-from pricing_pipeline.demo.shop import LADDER, Recipe, generate_shop, references_of
+from pricing_pipeline.demo import LADDER, Recipe, generate_shop, references_of
 
 
 def estimates(shop, policy, logs=None, **model):

@@ -19,14 +19,12 @@ from pricing_pipeline.core.policies.optimal import solve
 from pricing_pipeline.core.policies.preset import Schedule
 from pricing_pipeline.core.policies.q_learning import Training, train
 from pricing_pipeline.core.policies.rules import Menu, obeying
-from pricing_pipeline.core.studies.exploration import exploration_costs
-from pricing_pipeline.core.studies.lineup import BY_NAME, Lineup
-from pricing_pipeline.core.studies.policy_comparison import compare_policies
-from pricing_pipeline.core.studies.rule_costs import rule_costs
+from pricing_pipeline.core.studies.lineup import BY_NAME, Lineup, compare_policies
+from pricing_pipeline.core.studies.plan import rule_costs
 from pricing_pipeline.core.studies.scenarios import scenarios_of
 from pricing_pipeline.core.studies.scope import PlanOptions, scope_of
-from pricing_pipeline.core.studies.sensitivity import study_sensitivity
-from pricing_pipeline.demo.shop import LADDER, Recipe, generate_shop
+from pricing_pipeline.core.studies.sensitivity import exploration_costs, study_sensitivity
+from pricing_pipeline.demo import LADDER, Recipe, generate_shop
 
 HIGH_LOW = Recipe(long_run=-2.5, short_run=-6.0)
 

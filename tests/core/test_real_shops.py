@@ -13,8 +13,7 @@ from benchmarks.real_shops import BLIND_KINDS, HORIZON, KINDS, LADDER, Kind, Rea
 from benchmarks.shops import measure_all
 from pricing_pipeline.api import _panel
 from pricing_pipeline.core.demand.options import ModelOptions
-from pricing_pipeline.core.studies.lineup import Lineup
-from pricing_pipeline.core.studies.policy_comparison import compare_policies
+from pricing_pipeline.core.studies.lineup import Lineup, compare_policies
 from pricing_pipeline.core.studies.scenarios import scenarios_of
 from pricing_pipeline.core.studies.scope import PlanOptions, scope_of
 

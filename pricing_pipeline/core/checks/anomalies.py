@@ -24,6 +24,9 @@ from pricing_pipeline.core.checks.expectation import (
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.demand.sample import Sample
 
+_ABOVE_LIST = 1.01
+_PLAIN_DEVIANCE = 20
+_FEWEST_TO_MEASURE_SPREAD = 30
 Kind = Literal["day", "arm", "row", "week"]
 
 # The chance that a clean log has a group flagged as too high, and as too low. A feed that drops
@@ -61,7 +64,7 @@ def find_anomalies(sample: Sample, rung: Ints) -> list[Anomalies]:
     is_randomised = sample.panel.randomised[sample.rows].astype(np.intp)
     arm = group_codes(sample.panel.period[sample.rows], rung + 1, is_randomised)
     week = group_codes(sample.effects.series, sample.week)
-    suspect, is_dear = _plainly_broken(sample), (sample.latest_prices.multiplier > 1.01) & (is_randomised > 0)
+    suspect, is_dear = _plainly_broken(sample), (sample.latest_prices.multiplier > _ABOVE_LIST) & (is_randomised > 0)
     period, series = sample.panel.period[sample.rows], sample.effects.series[group_first(week)]
     days_in = np.unique(period) * sample.panel.calendar.period_days
     for _ in range(_MAX_ROUNDS):
@@ -95,7 +98,7 @@ def _plainly_broken(sample: Sample) -> Bools:
     outcome, series = sample.outcome, sample.effects.series
     extreme = all_or_none(outcome)
     usual = ratio(group_sum(series, outcome.units * ~extreme), group_sum(series, outcome.exposure * ~extreme))
-    return extreme & (usual[series] > 0) & (outcome.deviance(usual[series] * outcome.exposure) > 20)
+    return extreme & (usual[series] > 0) & (outcome.deviance(usual[series] * outcome.exposure) > _PLAIN_DEVIANCE)
 
 
 def _cells(kind: Kind, model: Expectation, cell: Ints, tested: Bools) -> Anomalies:
@@ -174,7 +177,7 @@ def _stands_out(kind: Kind, z: Floats, observed: Outcome, expected: Floats) -> B
     tested = z[z != 0]
     if not len(tested):
         return np.zeros(len(z), bool)
-    spread = max(robust_spread(tested), 1.0) if len(tested) >= 30 else 1.0
+    spread = max(robust_spread(tested), 1.0) if len(tested) >= _FEWEST_TO_MEASURE_SPREAD else 1.0
     is_large = (observed.units > _SMALLEST_RATIO * expected) | (_SMALLEST_RATIO * observed.units < expected)
     above, below = spread * -ndtri(np.array(_FALSE_ALARMS[kind]) / len(tested))
     is_rare = (z > above) | (z < -below)
@@ -182,7 +185,7 @@ def _stands_out(kind: Kind, z: Floats, observed: Outcome, expected: Floats) -> B
 
 
 def _is_gradual(owner: Ints, level: Floats, gap: Floats, flagged: Bools) -> Bools:
-    """For cells in order of owner and time: whether each is in a run of flagged ones that fades in or out.
+    """For cells in order of owner and time: whether each is in a run of flagged ones that builds up or tapers off.
 
     A feed breaks and is mended at once. A season comes on by degrees.
     """
@@ -190,13 +193,13 @@ def _is_gradual(owner: Ints, level: Floats, gap: Floats, flagged: Bools) -> Bool
     starts, ends = np.flatnonzero(flagged & ~np.r_[False, joined]), np.flatnonzero(flagged & ~np.r_[joined, False])
     is_gradual = np.zeros(len(flagged), bool)
     if len(starts):
-        fades, largest = np.zeros(len(starts), bool), np.maximum.reduceat(np.abs(gap) * flagged, starts)
+        tapers, largest = np.zeros(len(starts), bool), np.maximum.reduceat(np.abs(gap) * flagged, starts)
         for edge, way in ((starts, -1), (ends, 1)):
             # Two cells out, since a fault may begin part of the way through one.
             outside = np.clip(edge + way * np.array([[1], [2]]), 0, len(level) - 1)
             jump = np.max((level[edge] - level[outside]) * np.sign(gap[edge]), axis=0)
-            fades |= (
+            tapers |= (
                 (owner[outside] == owner[edge]).all(axis=0) & (outside[0] != outside[1]) & (jump < _ABRUPT * largest)
             )
-        is_gradual[flagged] = fades.repeat(ends - starts + 1)
+        is_gradual[flagged] = tapers.repeat(ends - starts + 1)
     return is_gradual

@@ -5,14 +5,12 @@ from datetime import date
 
 import numpy as np
 
-from pricing_pipeline.core.checks.assumptions import check_assumptions
+from pricing_pipeline.core.checks.assumptions import check_assumptions, check_shelves
 from pricing_pipeline.core.checks.identification import check_identification
 from pricing_pipeline.core.checks.model_fit import check_model_fit, check_switching
-from pricing_pipeline.core.checks.propensity import check_propensity_calibration
+from pricing_pipeline.core.checks.propensity import check_propensity_calibration, check_zero_propensity
 from pricing_pipeline.core.checks.proxy import check_proxy
 from pricing_pipeline.core.checks.reward_rate import check_reward_rate
-from pricing_pipeline.core.checks.shelves import check_shelves
-from pricing_pipeline.core.checks.zero_propensity import check_zero_propensity
 from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.demand.fit import fit_panel
 from pricing_pipeline.core.demand.options import ModelOptions

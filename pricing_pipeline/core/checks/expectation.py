@@ -14,13 +14,14 @@ from scipy.special import ndtri, xlogy
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
 from pricing_pipeline.core.demand.equation_fit import usual_spreads
 from pricing_pipeline.core.demand.glm import ROUGH, fit_glm, stack
+from pricing_pipeline.core.demand.linearised import Cells, linearise, response_of
 from pricing_pipeline.core.demand.mixed import Mixed
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.demand.sample import Sample
-from pricing_pipeline.core.demand.working import Cells, linearise, response_of
 from pricing_pipeline.core.market.logged_prices import Form, usual_form
 from pricing_pipeline.core.market.terms import PRICE_TERMS
 
+_FEWEST_PRICES_FOR_A_STEP = 5
 _SUSPECT_WEIGHT = 1e-3  # not zero, so that a series whose rows are all suspect still has an intercept
 SALE_DEPTH = 0.03  # the mean discount that makes a day a sale day
 _STRONG_SEASON = 0.6  # from the lowest day to the highest, in the score
@@ -79,9 +80,9 @@ def expect(sample: Sample, terms: dict[str, Floats], rung: Ints, clean: Bools) -
     glm = fit_glm(learned, terms, sample.effects, offset=season, tolerance=10 * ROUGH)
     score = glm.score
     if prices := {name: terms[name] for name in PRICE_TERMS if name in terms}:
-        working = linearise(Cells(sample), glm)
-        parts = ((name, working.split(column)) for name, column in prices.items())
-        sums = working.sums(parts, working.split(response_of(glm) - score))
+        linearised = linearise(Cells(sample), glm)
+        parts = ((name, linearised.split(column)) for name, column in prices.items())
+        sums = linearised.sums(parts, linearised.split(response_of(glm) - score))
         slopes = Mixed(sums, usual_spreads()).with_best_spreads().by_product
         departure = slopes - slopes.mean(axis=0)
         within = sample.effects.partial_out(stack(prices, len(day)), glm.variance)
@@ -129,7 +130,7 @@ def _threshold(rung: Ints, residual: Floats, variance: Floats) -> Floats | float
     """By row: one drop between two rungs, if that is what sets the rungs apart. A broken arm is a bump instead."""
     weight = group_sum(rung, variance) * (np.arange(rung.max() + 1) > 0)
     level, place = ratio(group_sum(rung, residual), weight), np.arange(len(weight))
-    for above in place[2:] if np.count_nonzero(weight) > 4 else ():
+    for above in place[2:] if np.count_nonzero(weight) >= _FEWEST_PRICES_FOR_A_STEP else ():
         design = np.c_[np.ones(len(place)), place, place >= above]
         found = np.linalg.lstsq(design * np.sqrt(weight)[:, None], level * np.sqrt(weight))[0]
         if found[2] < 0 and weight @ (level - design @ found) ** 2 < _LEFT_BY_A_THRESHOLD * (weight @ level**2):

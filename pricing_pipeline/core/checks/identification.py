@@ -12,10 +12,11 @@ from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import NotIdentifiedError, some_of
 from pricing_pipeline.core.evaluation.importance import FEWEST_EFFECTIVE_DRAWS
-from pricing_pipeline.core.market.gaps import ZEROS_ABSENT, lacks_zeros, share_absent
 from pricing_pipeline.core.market.logged_prices import usual_form
-from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.panel import ZEROS_ABSENT, Panel, lacks_zeros, share_absent
 
+_MOST_ABSENT = 0.3  # of the periods, in logs that have no zero
+_SOME, _NEARLY_ALL = 0.02, 0.9
 _finding = partial(Finding, "identification")
 _LEAST_REACHING_REFERENCE = 0.11  # of its variance: daily draws give 0.05, and weekly ones 0.28
 _MORE_DATA = "Randomise more products, for more weeks."
@@ -35,9 +36,9 @@ def check_identification(panel: Panel, fit: DemandFit | NotIdentifiedError, opti
             "Prices are redrawn too often to separate the short run from the long run: customers never get used to "
             "one, so the long-run slope is mostly extrapolated. Hold each price for a week or more.",
         )
-    doubts, (slope, reach) = doubts_about(fit), fit.slope_across_evidence()
+    doubts, (slope, half_width) = doubts_about(fit), fit.slope_across_evidence()
     yield from (_finding("warning", message) for message in doubts)
-    if not doubts and slope + reach >= 0 and 2 * reach > _WIDEST_USEFUL_INTERVAL:
+    if not doubts and slope + half_width >= 0 and 2 * half_width > _WIDEST_USEFUL_INTERVAL:
         message = (
             f"Sales clearly respond to a new price, but the lasting slope could be zero or positive ({_shown(fit)})."
         )
@@ -63,8 +64,8 @@ def doubts_about(fit: DemandFit) -> list[str]:
             f"The fit has a positive slope ({_shown(fit)}): sales rise with price. Either prices follow demand, "
             "or there is too little data. Randomise prices for longer."
         ]
-    slope, reach = fit.first_response
-    if slope + reach >= 0 and 2 * reach > _WIDEST_USEFUL_INTERVAL:
+    slope, half_width = fit.first_response
+    if slope + half_width >= 0 and 2 * half_width > _WIDEST_USEFUL_INTERVAL:
         return [f"The response to price is too uncertain to tell from zero ({_shown(fit)}). {_MORE_DATA}"]
     if fit.model.evidence == "randomised" and fit.model.draws < FEWEST_EFFECTIVE_DRAWS:
         return [
@@ -75,8 +76,8 @@ def doubts_about(fit: DemandFit) -> list[str]:
 
 
 def _shown(fit: DemandFit) -> str:
-    slope, reach = fit.slope_across_evidence()
-    return f"long run {slope:+.2f}, 95% interval {slope - reach:+.2f} to {slope + reach:+.2f}"
+    slope, half_width = fit.slope_across_evidence()
+    return f"long run {slope:+.2f}, 95% interval {slope - half_width:+.2f} to {slope + half_width:+.2f}"
 
 
 def _is_redrawn_too_often(panel: Panel) -> bool:
@@ -118,7 +119,7 @@ def _signs_of_confounding(panel: Panel) -> Iterator[str]:
             "Price looks derived from quantity (revenue over units), so volume discounts make large orders "
             "look like a response to low prices, and the slope is not causal. Log the price on display."
         )
-    if not lacks_zeros(panel) and panel.units.min() > 0 and share_absent(panel).mean() > 0.3:
+    if not lacks_zeros(panel) and panel.units.min() > 0 and share_absent(panel).mean() > _MOST_ABSENT:
         yield ZEROS_ABSENT
 
 
@@ -130,4 +131,4 @@ def _price_follows_quantity(panel: Panel) -> bool:
 
     odd = ~in_cents(panel.price) & (panel.units > 1)
     # A list price times a multiplier can be odd too, but then units bring it back only by chance.
-    return bool(odd.mean() > 0.02 and in_cents(panel.price[odd] * panel.units[odd]).mean() > 0.9)
+    return bool(odd.mean() > _SOME and in_cents(panel.price[odd] * panel.units[odd]).mean() > _NEARLY_ALL)

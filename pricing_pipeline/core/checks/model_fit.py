@@ -45,9 +45,9 @@ def _unmeasured(panel: Panel, fit: DemandFit) -> str | None:
     names = [CROSS.name, CROSS.for_visits().name]
     slope = fit.terms.loc[fit.terms["term"].isin(names), "estimate"].sum()
     slope, variance = slope + fit.model.cross_shrinkage, fit.covariance_of(names).sum() + fit.model.cross_variance_saved
-    reach = t_quantile(fit.model.degrees_of_freedom) * np.sqrt(max(variance, 0))
-    low, high = 1.1 ** (slope + np.array([-reach, reach])) - 1
-    found = f" (a 10% rise everywhere moves demand by a further {low:+z.0%} to {high:+z.0%})" if reach else ""
+    half_width = t_quantile(fit.model.degrees_of_freedom) * np.sqrt(max(variance, 0))
+    low, high = 1.1 ** (slope + np.array([-half_width, half_width])) - 1
+    found = f" (a 10% rise everywhere moves demand by a further {low:+z.0%} to {high:+z.0%})" if half_width else ""
     caution = " The plan cuts a price only where that pays even with more of it." * bool(fit.unseen_switching)
     if panel.products["category"].isna().all():
         return (

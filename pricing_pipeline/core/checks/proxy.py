@@ -62,10 +62,10 @@ def _fault(panel: Panel) -> str | None:
     if correlation < _LEAST_CORRELATION:
         return f"its correlation with units within a series is only {correlation:.2f}. Log a signal closer to a sale."
     drift = glm.coefficients["long_run"]
-    reach = t_quantile(sample.clusters.degrees_of_freedom) * np.sqrt(sample.covariance(glm, terms)[0, 0])
-    if abs(drift) + reach > _LARGEST_DRIFT:
+    half_width = t_quantile(sample.clusters.degrees_of_freedom) * np.sqrt(sample.covariance(glm, terms)[0, 0])
+    if abs(drift) + half_width > _LARGEST_DRIFT:
         return (
             f"it is not shown to respond to price as units do (the slopes differ by {drift:+.2f}, give or take "
-            f"{reach:.2f}). Log a signal closer to a sale, or wait for more rows."
+            f"{half_width:.2f}). Log a signal closer to a sale, or wait for more rows."
         )
     return None

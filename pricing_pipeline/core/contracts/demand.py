@@ -1,6 +1,6 @@
 """The tables of a fitted demand model."""
 
-from pricing_pipeline.core.contracts.columns import (
+from pricing_pipeline.core.contracts.tables import (
     EVIDENCE,
     PRODUCT,
     STORE,

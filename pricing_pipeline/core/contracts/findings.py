@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import pandera.pandas as pa
 
-from pricing_pipeline.core.contracts.columns import day, number, text
-from pricing_pipeline.core.contracts.validation import conform
+from pricing_pipeline.core.contracts.tables import conform, day, number, text
 
 Severity = Literal["error", "warning", "info"]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandera.pandas as pa
 
-from pricing_pipeline.core.contracts.columns import (
+from pricing_pipeline.core.contracts.tables import (
     NOT_NEGATIVE,
     POSITIVE,
     PROBABILITY,
@@ -19,6 +19,9 @@ from pricing_pipeline.core.contracts.columns import (
 )
 from pricing_pipeline.core.errors import InputError
 
+MOST_RUNGS, _LARGEST_MULTIPLIER = 100, 100
+ROUNDED_SUM = 0.011  # how far from 1 the sum of rounded probabilities may be
+
 
 def parse_probabilities(text: str) -> dict[float, float]:
     """The probability of each multiplier; empty unless the text is such a JSON object, summing to 1."""
@@ -26,8 +29,8 @@ def parse_probabilities(text: str) -> dict[float, float]:
         chances = {float(multiplier): float(chance) for multiplier, chance in json.loads(text).items()}
     except (ValueError, TypeError, AttributeError, RecursionError):
         return {}
-    is_sound = all(0 < multiplier < 100 and chance >= 0 for multiplier, chance in chances.items())
-    return chances if is_sound and len(chances) <= 100 and abs(sum(chances.values()) - 1) < 0.011 else {}
+    is_sound = all(0 < multiplier < _LARGEST_MULTIPLIER and chance >= 0 for multiplier, chance in chances.items())
+    return chances if is_sound and len(chances) <= MOST_RUNGS and abs(sum(chances.values()) - 1) < ROUNDED_SUM else {}
 
 
 _IS_A_VECTOR = pa.Check(
@@ -120,7 +123,3 @@ def logs_schema(controls: Sequence[str] = ()) -> pa.DataFrameSchema:
             raise InputError(f"A control's name must start with a letter or a digit, unlike '{name}'.")
         taken.add(name.lower())
     return with_columns(LOGS, {**ours, **{name: number("A control of the demand model.") for name in controls}})
-
-
-def required_columns(schema: pa.DataFrameSchema) -> list[str]:
-    return [name for name, column in schema.columns.items() if not column.nullable]

@@ -2,7 +2,7 @@
 
 import pandera.pandas as pa
 
-from pricing_pipeline.core.contracts.columns import (
+from pricing_pipeline.core.contracts.tables import (
     MEASURE,
     POSITIVE,
     PROBABILITY,

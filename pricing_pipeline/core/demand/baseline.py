@@ -20,12 +20,11 @@ from pricing_pipeline.core.demand.sample import Sample, build_sample, other_term
 from pricing_pipeline.core.demand.stock import Stock
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.calendar import WEEKDAYS
-from pricing_pipeline.core.market.equation import next_reference, rate
+from pricing_pipeline.core.market.equation import Supply, next_reference, rate
 from pricing_pipeline.core.market.ladder import charges
 from pricing_pipeline.core.market.logged_prices import Form, LoggedPrices
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.prices import REMEMBERED_DAYS
-from pricing_pipeline.core.market.supply import Supply
 from pricing_pipeline.core.market.terms import MEMORY, term_named
 
 RECENT_DAYS = 84

@@ -2,6 +2,10 @@
 
 A round linearises around the fit so far, learns how far slopes and times differ, averages over the optional terms,
 and refits the intercepts under the effects that it found.
+
+A rival's price is not the same multiple of list for every product. Shrinking each product's steps toward the shop's
+would smear one sharp drop over several rungs. So a product is taken to have one drop, of the shop's usual size, at
+one of the steps or at none, and each place is weighed by the product's own sales and by how common it is.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,15 +15,15 @@ from itertools import chain
 from typing import Self
 
 import numpy as np
+from scipy.special import logsumexp
 
 from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.demand.averaging import Prior
 from pricing_pipeline.core.demand.covariance import with_ridge
 from pricing_pipeline.core.demand.glm import ROUGH, Glm, fit_glm
+from pricing_pipeline.core.demand.linearised import Cells, Linearised, Sums, linearise, response_of
 from pricing_pipeline.core.demand.mixed import Level, Mixed, Pattern, Spread
 from pricing_pipeline.core.demand.sample import Sample
-from pricing_pipeline.core.demand.thresholds import own_thresholds
-from pricing_pipeline.core.demand.working import Cells, Sums, Working, linearise, response_of
 from pricing_pipeline.core.market.prices import Prices
 from pricing_pipeline.core.market.terms import (
     CROSS,
@@ -40,6 +44,10 @@ _LEVELS: tuple[Level, ...] = ("product", "category")
 _PATTERNS: tuple[Pattern, ...] = ("shock", "drift", "wave")
 
 Extra = Mapping[str, tuple[Floats, Prior]]  # columns that are no terms, with their priors
+_SIZES = -np.geomspace(0.12, 1.2, 11)  # of the drop, in the score
+_LEAST_EVIDENCE = 4.0  # of log-likelihood, that products' thresholds differ
+_STEPS = 12
+_SEEN = 0.2  # by how much products' chances of a step must differ for it to count
 
 
 @dataclass(frozen=True)
@@ -94,13 +102,13 @@ class EquationFit:
         return self.cells.sample
 
     @cached_property
-    def working(self) -> Working:
-        working = linearise(self.cells, self.glm, self.mixed.parameters if self.mixed else 0.0)
+    def linearised(self) -> Linearised:
+        linearised = linearise(self.cells, self.glm, self.mixed.parameters if self.mixed else 0.0)
         if self.mixed is None and self.sample.is_randomised:
-            return working  # the residuals still hold what the first round is about to explain
+            return linearised  # the residuals still hold what the first round is about to explain
         prices = self.sample.latest_prices
         terms = [LONG_RUN] if prices.weight is None else [LONG_RUN, CROSS]
-        return working.with_excess((term.column(prices) for term in terms), self.glm)
+        return linearised.with_excess((term.column(prices) for term in terms), self.glm)
 
     @cached_property
     def slopes(self) -> dict[str, Floats]:
@@ -188,8 +196,8 @@ class EquationFit:
             """One at a time, to spare memory."""
             return chain(((term.name, term.column(prices)) for term in wanted), others.items())
 
-        parts = {name: self.working.split(column) for name, column in columns(terms)}
-        sums = self.working.sums(parts.items(), self.working.split(response_of(self.glm)))
+        parts = {name: self.linearised.split(column) for name, column in columns(terms)}
+        sums = self.linearised.sums(parts.items(), self.linearised.split(response_of(self.glm)))
         mixed = self.model(sums, terms, {name: prior for name, (_, prior) in extra.items()})
         del parts, sums
         mixed = replace(mixed.with_best_spreads(self._candidates(terms)), is_averaged=True)
@@ -215,7 +223,7 @@ class EquationFit:
         explained = np.sum(gram[basic] * np.linalg.solve(with_ridge(gram[np.ix_(basic, basic)]), gram[basic]), axis=0)
         is_distinct = np.diag(gram) - explained > _LEAST_OF_ITS_OWN * np.diag(gram) + 1e-9
         kept = [name for name, is_so in zip(sums.names, is_distinct, strict=True) if is_so or name not in optional]
-        return Mixed(sums if kept == sums.names else sums.select(kept), self.spreads, priors, self.working.excess)
+        return Mixed(sums if kept == sums.names else sums.select(kept), self.spreads, priors, self.linearised.excess)
 
     def _candidates(self, terms: Sequence[Term]) -> dict[Spread, float]:
         """A term that the shop seems to lack must differ far more clearly, or the many of them would raise alarms."""
@@ -238,6 +246,30 @@ class EquationFit:
 
     def _dispersion_of_a_row(self) -> float:
         """With the weekly shock where a row is a week."""
-        working = self.working
+        linearised = self.linearised
         is_weekly = self.sample.panel.calendar.period_days > 1
-        return working.dispersion + is_weekly * working.shock * float(np.median(working.weight))
+        return linearised.dispersion + is_weekly * linearised.shock * float(np.median(linearised.weight))
+
+
+def own_thresholds(alike: Mixed, steps: Sequence[str]) -> dict[str, Floats]:
+    """By step: the chance that each product's drop is there. Empty unless they clearly differ.
+
+    `alike` is a model in which all products share their steps.
+    """
+    score, information = alike.product_evidence(steps)
+    places = np.vstack([np.eye(len(steps)), np.zeros(len(steps))])
+    shared = alike.centre.mean[[alike.sums.names.index(name) for name in steps]]
+    best, found = _LEAST_EVIDENCE, np.zeros((1, len(places)))
+    for size in _SIZES:
+        common = np.clip(shared / size, 0.02, None)
+        common = np.r_[common, max(1 - common.sum(), 0.02)]
+        for _ in range(_STEPS):
+            common /= common.sum()
+            departure = size * (places - common @ places)
+            fit = score @ departure.T - np.sum(information @ departure.T * departure.T, axis=1) / 2 + np.log(common)
+            evidence = logsumexp(fit, axis=1, keepdims=True)
+            chance = np.exp(fit - evidence)
+            common = chance.sum(axis=0) + 0.05
+        if evidence.sum() > best:
+            best, found = evidence.sum(), chance
+    return {name: each for name, each in zip(steps, found.T[:-1], strict=True) if np.ptp(each) > _SEEN}

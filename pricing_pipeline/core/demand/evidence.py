@@ -16,7 +16,7 @@ from pricing_pipeline.core.market.panel import Panel
 
 _COST_OF_A_DATE = 3.0  # in dispersion-adjusted deviance: chance gains 1, and all but never 3
 _MOST_FIXED_CHANCES = 20  # distinct ones; a bandit logs far more, and its prices do drift together
-_BEYOND_CHANCE = 3.0  # times the share of variation in price that draws have in common by luck
+_BEYOND_CHANCE = 3.0  # times the share of variation in price that draws have in common by chance
 _LEAST_VARIATION_LEFT = 0.1  # by date effects, of the variation in price
 
 

@@ -17,10 +17,9 @@ from pricing_pipeline.core.demand.result import DemandFit, Evidence, MemorySourc
 from pricing_pipeline.core.demand.rounds import Learned, estimates_memory, is_pooled, learn_response, rungs_of
 from pricing_pipeline.core.demand.rows import FittedRows
 from pricing_pipeline.core.demand.sample import Sample, visits_of
-from pricing_pipeline.core.market.gaps import lacks_zeros
 from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.overrides import is_biased_by_overrides
-from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.panel import Panel, lacks_zeros
 from pricing_pipeline.core.market.terms import CROSS, HIGHER_ORDER, LONG_RUN, MEMORY, PRICE_TERMS, term_named
 
 
@@ -42,7 +41,7 @@ def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
     learned = learn_response(sample, options)
     response, evidence, count = learned.response, evidence_of(sample), len(panel.products)
     form, source = response.form, _memory_source(panel, response.form, options)
-    shock = learned.equations[0].working.shock if learned.equations else 0.0
+    shock = learned.equations[0].linearised.shock if learned.equations else 0.0
     revenue = group_sum(sample.product, sample.outcome.units * panel.list_price[sample.rows], count)
     weight = revenue / revenue.sum()
     errors = _in_full(learned, weight) if learned.equations else _plain(sample, learned, source == "estimated")
@@ -118,15 +117,15 @@ def parameter_table(
     terms = [*leading, *(name for name in estimates if name not in leading)]
     estimate = np.array([estimates[name] for name in terms])
     std_error = np.array([std_errors.get(name, 0.0) for name in terms])
-    reach = t_quantile(degrees_of_freedom) * std_error
+    half_width = t_quantile(degrees_of_freedom) * std_error
     bounds = np.array([(0.0, 1.0) if name == "memory" else (-np.inf, np.inf) for name in terms]).T
     return pd.DataFrame(
         {
             "term": terms,
             "estimate": estimate,
             "std_error": std_error,
-            "ci_low": np.clip(estimate - reach, *bounds),
-            "ci_high": np.clip(estimate + reach, *bounds),
+            "ci_low": np.clip(estimate - half_width, *bounds),
+            "ci_high": np.clip(estimate + half_width, *bounds),
             "evidence": evidence,
         }
     )

@@ -117,17 +117,17 @@ class _Draws:
         if (total := information.sum()) < 1e-9:
             return 0.0, 0.0, False
         scores = residual * draws
-        slope, reach, std_error = scores.sum() / total, 0.0, 0.0
+        slope, half_width, std_error = scores.sum() / total, 0.0, 0.0
         both = np.array([scores - slope * information, information])
         for left, weight in (both.sum(axis=2), group_sum(unit, both.sum(axis=1))):
             clusters = total**2 / (weight @ weight)
             if clusters >= _FEWEST_CLUSTERS:
                 error = np.sqrt(left @ left * clusters / (clusters - 1)) / total
-                std_error, reach = (
+                std_error, half_width = (
                     max(std_error, error),
-                    max(reach, error * -stdtrit(clusters - 1, _FALSE_ALARM_RATE / 2)),
+                    max(half_width, error * -stdtrit(clusters - 1, _FALSE_ALARM_RATE / 2)),
                 )
-        return float(slope), float(std_error), bool(abs(slope) > reach > 0)
+        return float(slope), float(std_error), bool(abs(slope) > half_width > 0)
 
     def _table(self, rows: Ints, values: Floats) -> Floats:
         panel, week = self.panel, self._week

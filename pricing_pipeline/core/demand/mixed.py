@@ -1,6 +1,6 @@
 """Each product's slopes, shrunk toward its category's, and those toward the shop's.
 
-In the working model a product's log-likelihood in its coefficients b is g'b - b'Hb / 2. Let b vary around a centre
+In the linearised model a product's log-likelihood in its coefficients b is g'b - b'Hb / 2. Let b vary around a centre
 with covariance S. Integrating it out leaves the same form in the centre. With C = (S^-1 + H)^-1:
 
     g -> g - HCg      H -> H - HCH      evidence gained: (g'Cg - log det(I + HS)) / 2
@@ -22,7 +22,7 @@ from scipy.special import chdtrc
 
 from pricing_pipeline.core.arrays import Floats, group_sum
 from pricing_pipeline.core.demand.averaging import Centre, Prior, averaged, with_every_term
-from pricing_pipeline.core.demand.working import Sums
+from pricing_pipeline.core.demand.linearised import Sums
 
 Level = Literal["product", "category", "shop"]
 Pattern = Literal["shock", "drift", "wave"]
@@ -49,7 +49,7 @@ class Mixed:
     sums: Sums
     spreads: Mapping[Spread, float]  # variances; those in terms that the sums lack are ignored
     priors: Mapping[str, Prior] = field(default_factory=dict)  # flat unless named
-    excess: float = 1.0  # noise beyond the working model's
+    excess: float = 1.0  # noise beyond the linearised model's
     is_averaged: bool = False  # over the optional terms; otherwise all are in
 
     def with_best_spreads(self, candidates: Mapping[Spread, float] | None = None) -> "Mixed":

@@ -14,6 +14,7 @@ from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group
 from pricing_pipeline.core.market.calendar import WEEKS_A_YEAR
 from pricing_pipeline.core.market.panel import Panel
 
+_NEARLY_EVERY_WEEK = 0.9
 _MOST_WEEKS, _FEWEST_WEEKS = 3 * WEEKS_A_YEAR + 4, 5
 FEWEST_WEEKS_FOR_A_YEAR = WEEKS_A_YEAR + 4  # enough of a second year to see whether it repeats the first
 _AHEAD = WEEKS_A_YEAR + 1
@@ -80,7 +81,7 @@ def _follow(sold: Floats, expected: Floats) -> tuple[Floats, float] | None:
 
     times = np.arange(weeks + _AHEAD)
     kernels = _kernels(times, observed, has_a_year=observed[-1] - observed[0] >= FEWEST_WEEKS_FOR_A_YEAR - 1)
-    teachers = np.lexsort((noise, is_known.mean(axis=1) < 0.9))[:_MOST_MEMBERS_TO_LEARN_FROM]
+    teachers = np.lexsort((noise, is_known.mean(axis=1) < _NEARLY_EVERY_WEEK))[:_MOST_MEMBERS_TO_LEARN_FROM]
     sizes = _sizes(kernels[:, observed], level[teachers], float(noise[teachers].mean()))
     across = 1 + np.tensordot(sizes, kernels, 1)  # the 1 is each member's own mean
     values, vectors = np.linalg.eigh(across[observed])

@@ -11,14 +11,13 @@ from pricing_pipeline.core.arrays import Floats, t_quantile
 from pricing_pipeline.core.demand.equation_fit import CLEAR, LIKELY
 from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.market.calendar import WEEKDAYS, Calendar
-from pricing_pipeline.core.market.equation import Anchor, Family
-from pricing_pipeline.core.market.gaps import ZEROS_ABSENT
+from pricing_pipeline.core.market.equation import Anchor, Family, Supply
 from pricing_pipeline.core.market.groups import Groups, group_of, shares_within
 from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.overrides import BIASED_BY_OVERRIDES
+from pricing_pipeline.core.market.panel import ZEROS_ABSENT
 from pricing_pipeline.core.market.prices import REMEMBERED_DAYS, HeldPrices
 from pricing_pipeline.core.market.shop import STANDING, Measure, Shop
-from pricing_pipeline.core.market.supply import Supply
 from pricing_pipeline.core.market.terms import CROSS, MEMORY, PRICE_TERMS, term_named
 
 Evidence = Literal["randomised", "observational"]
@@ -83,11 +82,11 @@ class DemandFit:
 
     @cached_property
     def first_response(self) -> tuple[float, float]:
-        """The slope on the first day of one product's new price, and the reach of its 95% interval."""
+        """The slope on the first day of one product's new price, and the half-width of its 95% interval."""
         return self.slope_across_evidence(is_new=True)
 
     def slope_across_evidence(self, *, is_new: bool = False, with_category: bool = False) -> tuple[float, float]:
-        """Of score and log visits together, from the lowest price to the highest; and its 95% reach."""
+        """Of score and log visits together, from the lowest price to the highest; and its 95% half-width."""
         ends = np.array([self.model.lowest_multiplier, self.model.highest_multiplier])
         prices = HeldPrices(ends, 1.0 if is_new else ends, float(with_category), {}, is_new)
         slopes = self.response.slopes
@@ -100,8 +99,8 @@ class DemandFit:
     @cached_property
     def has_positive_slope(self) -> bool:
         """At once, or surely in the long run. Long memory can leave that slope above zero by chance alone."""
-        slope, reach = self.slope_across_evidence()
-        return self.first_response[0] >= 0 or slope - reach > 0
+        slope, half_width = self.slope_across_evidence()
+        return self.first_response[0] >= 0 or slope - half_width > 0
 
     @property
     def selection_bias(self) -> str | None:

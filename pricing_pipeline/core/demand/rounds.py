@@ -11,11 +11,11 @@ from pricing_pipeline.core.arrays import distinct_count
 from pricing_pipeline.core.demand import structure
 from pricing_pipeline.core.demand.equation_fit import LIKELY, EquationFit, Trait, time_spreads, usual_spreads
 from pricing_pipeline.core.demand.glm import ROUGH, Glm, fit_glm
+from pricing_pipeline.core.demand.linearised import Cells
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.price_index import PriceIndex, higher_order, leader_of
 from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.demand.sample import Sample, build_sample, visits_of
-from pricing_pipeline.core.demand.working import Cells
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.equation import Anchor
 from pricing_pipeline.core.market.logged_prices import Form

@@ -8,8 +8,7 @@ import numpy as np
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, distinct_count, group_any, group_codes, group_count
 from pricing_pipeline.core.demand.covariance import FEWEST_CLUSTERS, Clusters, sandwich
-from pricing_pipeline.core.demand.effects import Effects
-from pricing_pipeline.core.demand.glm import EXACT, Glm, fit_glm, stack
+from pricing_pipeline.core.demand.glm import EXACT, Effects, Glm, fit_glm, stack
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.draws import draws_of
@@ -177,14 +176,14 @@ def sales_of(panel: Panel, wanted: Bools) -> Outcome:
     sales = Outcome("poisson", panel.units, exposure, bool(has_traffic), sold_out if sold_out.any() else None)
     if has_traffic and (panel.units > panel.sessions)[counted].mean() <= _STRAY_SHARE:
         sales = replace(sales, family="binomial", units=np.fmin(panel.units, exposure))
-    return sales if panel.fade is None else sales.weighted(panel.fade)
+    return sales if panel.recency_weight is None else sales.weighted(panel.recency_weight)
 
 
 def visits_of(panel: Panel) -> Outcome:
     """Every row's sessions as an outcome. A product that was out of stock throughout may not have been shown."""
     is_known = ~np.isnan(panel.sessions) & ~(panel.sold_out & (panel.units == 0)) & ~_closed(panel)
     visits = Outcome("poisson", np.nan_to_num(panel.sessions), is_known.astype(float))
-    return visits if panel.fade is None else visits.weighted(panel.fade)
+    return visits if panel.recency_weight is None else visits.weighted(panel.recency_weight)
 
 
 def other_terms(panel: Panel) -> dict[str, Floats]:

@@ -21,8 +21,8 @@ from pricing_pipeline.core.arrays import (
     group_sum,
     ratio,
 )
+from pricing_pipeline.core.market.equation import SUPPLY_COLUMNS, Supply, share_met
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.supply import SUPPLY_COLUMNS, Supply, share_met
 
 _SMALLEST_DELIVERY = 0.25  # of the series' usual one; less is a return or a recount
 _LATEST_DELIVERIES = 12

@@ -1,7 +1,7 @@
 """Choose the anchor and the memory from the data.
 
 Memory is found by profile likelihood, and anchors are compared by BIC. The likelihood is the
-working model's, which allows for overdispersion, weekly shocks, slopes that vary by product and the
+linearised model's, which allows for overdispersion, weekly shocks, slopes that vary by product and the
 optional terms, so that none of those buys an anchor.
 """
 
@@ -17,10 +17,10 @@ from scipy.special import stdtrit
 from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.demand.averaging import Prior
 from pricing_pipeline.core.demand.equation_fit import LIKELY, EquationFit
+from pricing_pipeline.core.demand.linearised import response_of
 from pricing_pipeline.core.demand.mixed import Mixed
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.sample import Sample
-from pricing_pipeline.core.demand.working import response_of
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.market.equation import ANCHORS, Anchor
 from pricing_pipeline.core.market.logged_prices import STATIC, Form, LoggedPrices, usual_form
@@ -58,17 +58,17 @@ def choose_form(
     pilot: EquationFit, prices: LoggedPrices, forms: list[Form], options: ModelOptions, optional: Sequence[Term] = ()
 ) -> tuple[Form, pd.DataFrame]:
     """The form to use, and the comparison of anchors behind it. `pilot` is a fit under the first of the forms."""
-    sample, working = pilot.sample, pilot.working
+    sample, linearised = pilot.sample, pilot.linearised
     if options.memory is None:
         forms = list(map(_memory_search(pilot, prices), forms))
     forms = sorted(forms, key=lambda form: ANCHORS.index(form.anchor))
-    parts = {term.name: working.split(term.column(prices)) for term in (LONG_RUN, *optional)}
-    parts |= {name: working.split(column) for name, column in sample.controls.items()}
+    parts = {term.name: linearised.split(term.column(prices)) for term in (LONG_RUN, *optional)}
+    parts |= {name: linearised.split(column) for name, column in sample.controls.items()}
     common = {name: name for name in parts}
     for form in forms:
         under = prices.under(form)
-        parts |= {f"{each.name} {form.anchor}": working.split(each.column(under)) for each in _reference_terms(form)}
-    sums, found = working.sums(parts.items(), working.split(response_of(pilot.glm))), []
+        parts |= {f"{each.name} {form.anchor}": linearised.split(each.column(under)) for each in _reference_terms(form)}
+    sums, found = linearised.sums(parts.items(), linearised.split(response_of(pilot.glm))), []
     del parts
     for form in forms:
         own = {term.name: f"{term.name} {form.anchor}" for term in _reference_terms(form)}
@@ -95,12 +95,12 @@ def _reference_terms(form: Form) -> Sequence[Term]:
 def _memory_search(pilot: EquationFit, prices: LoggedPrices) -> Callable[[Form], Form]:
     """To be quick, with the effects of time, of the curve and of the category held as the pilot found them."""
     sample, panel = pilot.sample, pilot.sample.panel
-    working = replace(pilot.working, cells=pilot.cells.without_times())
+    linearised = replace(pilot.linearised, cells=pilot.cells.without_times())
     held = [term for term in pilot.terms if term.topic in ("curve", "category")]
     earlier = [term for term in pilot.terms if term.topic == "earlier" and pilot.chance(term) >= LIKELY]
-    response = working.split(response_of(pilot.glm) - pilot.time_effect - pilot.effect(prices, held))
+    response = linearised.split(response_of(pilot.glm) - pilot.time_effect - pilot.effect(prices, held))
     others = {term.name: term.column(prices) for term in (LONG_RUN, *earlier)} | sample.controls
-    parts = {name: working.split(column) for name, column in others.items()}
+    parts = {name: linearised.split(column) for name, column in others.items()}
     priors = {term.name: Prior(term.scale) for term in earlier}
 
     def loss(anchor: Anchor, memory: float) -> float:
@@ -108,8 +108,8 @@ def _memory_search(pilot: EquationFit, prices: LoggedPrices) -> Callable[[Form],
         if panel.has_supplied_reference:
             return _reference_error(panel, form)
         under = prices.under(form)
-        own = {term.name: working.split(term.column(under)) for term in _reference_terms(form)}
-        model = Mixed(working.sums((parts | own).items(), response), pilot.spreads, priors, working.excess)
+        own = {term.name: linearised.split(term.column(under)) for term in _reference_terms(form)}
+        model = Mixed(linearised.sums((parts | own).items(), response), pilot.spreads, priors, linearised.excess)
         return _against_memory(memory, usual_form(panel).memory) - model.evidence
 
     def best(form: Form) -> Form:

@@ -8,7 +8,7 @@ from pricing_pipeline.core.arrays import Floats, Ints
 from pricing_pipeline.core.market.equation import next_reference
 from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.policies.paths import LONG_AGO, is_same_price, luck_of
+from pricing_pipeline.core.policies.paths import LONG_AGO, is_same_price, uniforms_of
 from pricing_pipeline.core.policies.protocol import Choice, Policy, State
 
 
@@ -49,7 +49,7 @@ def choices_of(panel: Panel, form: Form, opening: Opening, policy: Policy, seed:
     """With a seed, the policy's own prices make its later states. Without, it meets the logged ones."""
     ids, calendar, count = panel.catalogue[["product_id", "store_id", "category"]], panel.calendar, panel.n_series
     list_price, price, reference = opening.list_price.copy(), opening.price, opening.reference
-    luck: Floats = np.zeros(count)
+    uniforms: Floats = np.zeros(count)
     held, prices = np.full(count, LONG_AGO), panel.price.copy()
     periods = np.arange(opening.period, panel.period[panel.randomised][-1] + 1)
     starts = panel.period.searchsorted(np.arange(periods[0], periods[-1] + 2)).tolist()
@@ -66,9 +66,9 @@ def choices_of(panel: Panel, form: Form, opening: Opening, policy: Policy, seed:
         )
         if seed is not None:
             if len(choice.multipliers) > 1:
-                luck = luck_of(seed, step, count) if choice.redraw or not step else luck
+                uniforms = uniforms_of(seed, step, count) if choice.redraw or not step else uniforms
                 # A held draw is both today's price and the cause of today's reference, so it is not averaged over.
-                choice = Choice.certain(choice.draw(luck))
+                choice = Choice.certain(choice.draw(uniforms))
             prices[drawn] = (choice.multipliers[0] * list_price)[panel.series[drawn]]
         for found, part in ((multipliers, choice.multipliers), (probabilities, choice.probabilities)):
             found.append(np.broadcast_to(part, (len(choice.multipliers), count))[:, panel.series[drawn]])

@@ -26,18 +26,18 @@ _ROWS_AT_ONCE = 2**14
 
 @dataclass(frozen=True)
 class Estimate:
-    """A reach is half the width of a 95% interval."""
+    """Half-widths are of 95% intervals."""
 
     estimator: str
     value: float = np.nan
-    reach: float = np.nan
-    difference_reach: float = np.nan
+    half_width: float = np.nan
+    difference_half_width: float = np.nan
     reason: str | None = None  # why it is unreliable, or with no value unsupported
     shift: float = 0.0  # of the intervals' middles from the value
 
-    def around(self, value: float, reach: float) -> tuple[float, float]:
+    def around(self, value: float, half_width: float) -> tuple[float, float]:
         """An interval, which always holds its own estimate."""
-        return value + np.minimum(self.shift - reach, 0), value + np.maximum(self.shift + reach, 0)
+        return value + np.minimum(self.shift - half_width, 0), value + np.maximum(self.shift + half_width, 0)
 
 
 @dataclass(frozen=True)
@@ -127,8 +127,8 @@ def importance_estimates(reward: Floats, weights: Weights, *, cautious: bool = F
             return of_value(rows) - (reward[rows] - logged) / len(reward)
 
         floor = weights.unseen_error(reward - value * (name == "snips")) if cautious else 0.0
-        reaches = [weights.quantile * max(weights.std_error_of(each), floor) for each in (of_value, of_difference)]
-        return Estimate(name, value, reaches[0], reaches[1], doubt)
+        half_widths = [weights.quantile * max(weights.std_error_of(each), floor) for each in (of_value, of_difference)]
+        return Estimate(name, value, half_widths[0], half_widths[1], doubt)
 
     return [estimate("ips", len(reward), lambda _: 1.0), estimate("snips", weight.sum(), lambda rows: weight[rows])]
 
@@ -137,7 +137,10 @@ def estimates_table(estimates: Iterable[Estimate], weights: Weights | None, logg
     rows = []
     for each in estimates:
         difference, percent = each.value - logged, 100 / logged if logged > 0 else np.nan
-        (low, high), ends = each.around(each.value, each.reach), each.around(difference, each.difference_reach)
+        (low, high), ends = (
+            each.around(each.value, each.half_width),
+            each.around(difference, each.difference_half_width),
+        )
         rows.append(
             {
                 "estimator": each.estimator,

@@ -8,7 +8,7 @@ the randomised rows:
     doubly_robust = direct + correction
     sustained     = mean of m(candidate's prices throughout, for all products) u units / m(logged) + kept * correction
 
-The ratio in `sustained` keeps each row's own season and luck. Where the model is right the correction is only noise,
+The ratio in `sustained` keeps each row's own season and noise. Where the model is right the correction is only noise,
 so only what stands well clear of that noise is kept, and its uncertainty with it.
 """
 
@@ -24,14 +24,14 @@ from pricing_pipeline.core.demand.stock import LoggedSupply, Stock
 from pricing_pipeline.core.evaluation.counterfactual import Choices
 from pricing_pipeline.core.evaluation.importance import Estimate, Weights
 from pricing_pipeline.core.evaluation.rewards import Reward, unit_worth
-from pricing_pipeline.core.evaluation.uncertainty import Uncertainty
+from pricing_pipeline.core.evaluation.simulator import Uncertainty
+from pricing_pipeline.core.market.equation import Supply
 from pricing_pipeline.core.market.logged_prices import LoggedPrices
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.prices import Prices
-from pricing_pipeline.core.market.supply import Supply
 from pricing_pipeline.core.market.terms import MEMORY, term_named
 
-CLEAR_OF_NOISE = 1.6  # times a 95% reach: about three standard errors, as many policies are tested
+CLEAR_OF_NOISE = 1.6  # times a 95% half-width: about three standard errors, as many policies are tested
 _ERROR_IN_LOST_SALES = 0.02  # relative: the formula for them is an approximation
 ONE_AT_A_TIME = (
     "Products in a category affect each other's sales, and this estimator changes one price at a time. "
@@ -63,12 +63,16 @@ class ModelOnRows:
         fit, fitted = self.fit, self._fitted
         weighted = weights.of_row * self._surprise
         correction, noise = float(weighted.sum()), weights.std_error(weighted) if weights.of_draw.any() else 0.0
-        reach = weights.quantile * noise
-        kept = 1 - (CLEAR_OF_NOISE * reach / correction) ** 2 if abs(correction) > CLEAR_OF_NOISE * reach else 0.0
+        half_width = weights.quantile * noise
+        kept = (
+            1 - (CLEAR_OF_NOISE * half_width / correction) ** 2
+            if abs(correction) > CLEAR_OF_NOISE * half_width
+            else 0.0
+        )
         rungs = zip(one_step.multipliers, one_step.probabilities, strict=True)
         direct = _total([self._value(fitted.prices.for_a_moment(each), chance) for each, chance in rungs])
         paths = (fit.response.prices(self.panel, self.rows, path.prices) for path in own_paths)
-        sustained = _total([self._value(path, self._luck / len(own_paths)) for path in paths])
+        sustained = _total([self._value(path, self._sold_over_fitted / len(own_paths)) for path in paths])
 
         def estimate(name: str, value: _Value, share: float, reason: str | None) -> Estimate:
             level = ratio(value.in_level, self._series_weight)[fitted.series] * fitted.residual
@@ -92,7 +96,7 @@ class ModelOnRows:
             estimate("direct", direct, 0.0, of_one_step),
             estimate("doubly_robust", direct, 1.0, of_one_step),
             estimate("sustained", sustained, kept, reason),
-        ], Estimate("correction", correction, reach)
+        ], Estimate("correction", correction, half_width)
 
     def _value(self, prices: Prices, share: Floats) -> _Value:
         fitted, panel = self._fitted, self.panel
@@ -138,11 +142,11 @@ class ModelOnRows:
         return Stock(self.panel).as_logged(self.rows, Supply.of(self.fit.series, self.fit.model.shock))
 
     @cached_property
-    def _luck(self) -> Floats:
+    def _sold_over_fitted(self) -> Floats:
         """Each row's sales over the model's. Where supply is limited, sales no longer show that."""
-        luck = 1 + ratio(self._fitted.residual, self._fitted.logged[0])
-        luck[self._supply.limited] = 1
-        return luck
+        shares = 1 + ratio(self._fitted.residual, self._fitted.logged[0])
+        shares[self._supply.limited] = 1
+        return shares
 
     def _by_series(self, values: np.ndarray) -> Floats:
         return group_sum(self._fitted.series, values, self.panel.n_series)

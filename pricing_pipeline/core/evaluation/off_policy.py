@@ -14,11 +14,10 @@ from pricing_pipeline.core.evaluation.counterfactual import Choices, Opening, ch
 from pricing_pipeline.core.evaluation.importance import Estimate, Weights, estimates_table, importance_estimates
 from pricing_pipeline.core.evaluation.model_assisted import ONE_AT_A_TIME, ModelOnRows
 from pricing_pipeline.core.evaluation.rewards import Reward, products_of, rows_with_reward, unit_worth
-from pricing_pipeline.core.market.draws import draws_of
+from pricing_pipeline.core.market.draws import Support, draws_of
 from pricing_pipeline.core.market.ladder import charges
 from pricing_pipeline.core.market.logged_prices import STATIC, Form
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.support import Support
 from pricing_pipeline.core.policies.paths import RUNS
 from pricing_pipeline.core.policies.protocol import Policy, learns
 
@@ -84,7 +83,7 @@ class _Log:
         if self.fit and self.fit.selection_bias:
             estimates = [replace(each, reason=self.fit.selection_bias) for each in estimates]
         table = estimates_table(estimates, weights, float(self._earned.mean()))
-        return table.assign(logs_less_model=correction.value, logs_less_model_reach=correction.reach)
+        return table.assign(logs_less_model=correction.value, logs_less_model_reach=correction.half_width)
 
     def _is_blurred(self, choices: Choices, target: Floats) -> bool:
         """Whether many rows just miss the policy's price, each in its own way, as rounded ones do."""

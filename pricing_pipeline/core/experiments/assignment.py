@@ -12,14 +12,13 @@ from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.core.experiments import strategies
-from pricing_pipeline.core.experiments.bounds import bounded
 from pricing_pipeline.core.experiments.learning import evidence_for, learn
 from pricing_pipeline.core.experiments.options import DrawOptions, Strategy
 from pricing_pipeline.core.experiments.planning import assumed_fit
+from pricing_pipeline.core.experiments.strategies import bounded
 from pricing_pipeline.core.market.equation import net_price
-from pricing_pipeline.core.market.ladder import shelf_price
+from pricing_pipeline.core.market.ladder import probabilities_text, shelf_price
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.recorded import probabilities_text
 from pricing_pipeline.core.policies.protocol import Choice
 from pricing_pipeline.core.policies.rules import Menu, Rules
 from pricing_pipeline.core.studies.scope import conflict_of

@@ -1,6 +1,6 @@
 """A year of weekly batches in the simulator, for each way of drawing prices.
 
-Regret is expected margin lost to the best fixed prices. Every strategy meets the same luck.
+Regret is expected margin lost to the best fixed prices. Every strategy meets the same random numbers.
 """
 
 from collections.abc import Iterable
@@ -91,9 +91,9 @@ def _play(shops: list[Shop], menu: Menu, options: DrawOptions) -> list[Floats]:
             fit = learn(panel, ModelOptions() if is_due else model)
             if fit:
                 model = ModelOptions(anchor=fit.anchor, memory=fit.model.memory, time_effects=fit.model.time_effects)
-        luck = random.random(count)
+        uniforms = random.random(count)
         chances, _ = probabilities(panel, fit, menu, is_open, options, random)
-        rung = Choice(menu.multipliers, chances).rung(luck)
+        rung = Choice(menu.multipliers, chances).rung(uniforms)
         chosen.append(menu.at(rung))
         held, now = slice(start, start + per_week), replace(now, slopes=shop.slopes)
         prices[held], chance[held] = chosen[-1] * shop.list_price, chances[rung, np.arange(count)]

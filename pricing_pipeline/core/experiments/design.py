@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats, group_codes, t_quantile
-from pricing_pipeline.core.demand.effects import Effects
+from pricing_pipeline.core.demand.glm import Effects
+from pricing_pipeline.core.demand.linearised import Cells, Linearised
 from pricing_pipeline.core.demand.mixed import Mixed, Spread
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.demand.sample import Sample
-from pricing_pipeline.core.demand.working import Cells, Working
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.experiments.planning import simulated_panel
 from pricing_pipeline.core.market.logged_prices import Form
@@ -25,11 +25,12 @@ from pricing_pipeline.core.policies.model_based import best_fixed
 from pricing_pipeline.core.policies.protocol import Choice
 from pricing_pipeline.core.policies.rules import Menu, Rules
 
+_AT_THE_EDGE, _MANY_AT_THE_EDGE = 0.01, 0.25  # of list price; of the series
 _HOLD_DAYS = (1, 7, 14, 28)
 _WEEKS = (6, 8, 12, 16, 24, 36, 52)
 _FEWEST_HOLDS, _DRAWS_OF_A_RUNG = 3, 25
 _FEWEST_PRODUCTS = 40  # to stand for a larger catalogue
-_SERIES_DRAWN = 120  # a small catalogue is repeated up to this, so that one lucky draw does not decide
+_SERIES_DRAWN = 120  # a small catalogue is repeated up to this, so that one odd draw does not decide
 _SPREAD = 0.35  # how far products' slopes are taken to differ
 
 
@@ -104,8 +105,8 @@ class _Trial:
             periods_in(7 * lengths[-1]),
             Choice(self.menu.multipliers, self.chances[:, None] * self.menu.allowed),
         )
-        luck = np.random.default_rng(0).random((-(-periods // hold), count))
-        prices = np.array([choice.draw(each) for each in luck]).repeat(hold, axis=0)[:periods] * shop.list_price
+        uniforms = np.random.default_rng(0).random((-(-periods // hold), count))
+        prices = np.array([choice.draw(each) for each in uniforms]).repeat(hold, axis=0)[:periods] * shop.list_price
         units, steady = shop.units_along(prices), np.broadcast_to(self.baseline * shop.list_price, prices.shape)
         usual = np.cumsum(np.sum(shop.units_along(steady) * shop.earned_per_unit(steady), axis=1))
         lost = usual - np.cumsum(np.sum(units * shop.earned_per_unit(prices), axis=1))
@@ -141,10 +142,10 @@ class _Trial:
         if shop.anchor != "none":
             usual = Response(form, {name: shop.slopes[name].mean(keepdims=True) for name in terms})
             terms["memory"] = usual.memory_column(sample.prices(form), np.zeros_like(sample.product))
-        working = Working(Cells(sample), np.maximum(variance.ravel(), 1e-12), *self.noise)
-        parts = [(name, working.split(column)) for name, column in terms.items()]
+        linearised = Linearised(Cells(sample), np.maximum(variance.ravel(), 1e-12), *self.noise)
+        parts = [(name, linearised.split(column)) for name, column in terms.items()]
         spreads = {Spread("product", ((name, 1.0),)): _SPREAD**2 for name in ("long_run", "short_run")}
-        mixed, count = Mixed(working.sums(parts, parts[0][1]), spreads), prices.shape[1]
+        mixed, count = Mixed(linearised.sums(parts, parts[0][1]), spreads), prices.shape[1]
         return float(np.sqrt(mixed.covariance_of_average(np.full(count, 1 / count))[0, 0] / self.scale))
 
 
@@ -152,8 +153,12 @@ def _widened(rungs: Floats, best: Floats) -> Floats:
     """By a step at an end where a quarter or more of the best prices sit."""
     if len(rungs) < 2:
         return rungs
-    below = [2 * rungs[0] - rungs[1]] if np.mean(best <= rungs[0] + 0.01) >= 0.25 and 2 * rungs[0] > rungs[1] else []
-    above = [2 * rungs[-1] - rungs[-2]] if np.mean(best >= rungs[-1] - 0.01) >= 0.25 else []
+    below = (
+        [2 * rungs[0] - rungs[1]]
+        if np.mean(best <= rungs[0] + _AT_THE_EDGE) >= _MANY_AT_THE_EDGE and 2 * rungs[0] > rungs[1]
+        else []
+    )
+    above = [2 * rungs[-1] - rungs[-2]] if np.mean(best >= rungs[-1] - _AT_THE_EDGE) >= _MANY_AT_THE_EDGE else []
     return np.round([*below, *rungs, *above], 6)
 
 

@@ -19,7 +19,7 @@ from pricing_pipeline.core.experiments.options import DrawOptions
 from pricing_pipeline.core.market.frames import build_panel
 from pricing_pipeline.core.market.panel import Panel
 
-_FADED_AWAY = 0.01
+_LEAST_RECENCY_WEIGHT = 0.01
 
 
 def panel_for_drawing(
@@ -41,13 +41,15 @@ def panel_for_drawing(
 
 
 def evidence_for(panel: Panel, options: DrawOptions, date: np.datetime64) -> Panel:
-    """The rows that a decision on this date may learn from, faded by their age."""
+    """The rows that a decision on this date may learn from, discounted by their age."""
     pending = pending_rows(panel, options.reward_delay_days, date)
     panel = with_proxy(panel.trusting(panel.trusted & ~pending), pending)
     age = (panel.n_periods - 1 - panel.period) * panel.calendar.period_days
-    fade = options.discount ** age.astype(float)
-    is_recent = (age < (options.window_days or np.inf)) & (fade > _FADED_AWAY)
-    return replace(panel, trusted=panel.trusted & is_recent, fade=fade if options.discount < 1 else None)
+    recency_weight = options.discount ** age.astype(float)
+    is_recent = (age < (options.window_days or np.inf)) & (recency_weight > _LEAST_RECENCY_WEIGHT)
+    return replace(
+        panel, trusted=panel.trusted & is_recent, recency_weight=recency_weight if options.discount < 1 else None
+    )
 
 
 def learn(panel: Panel, model: ModelOptions) -> DemandFit | None:

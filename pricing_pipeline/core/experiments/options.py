@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from pricing_pipeline.core.contracts.inputs import MOST_RUNGS, ROUNDED_SUM
 from pricing_pipeline.core.errors import refuse_first
 from pricing_pipeline.core.market.ladder import STANDARD_LADDER
+from pricing_pipeline.core.policies.rules import LONGEST_HOLD_DAYS
 
 Strategy = Literal["split", "epsilon_greedy", "ucb1", "beta_thompson", "model_thompson"]
 
@@ -31,11 +33,11 @@ class DrawOptions:
             f"strategy must be one of {', '.join(get_args(Strategy))}": self.strategy
             not in (None, *get_args(Strategy)),
             "ladder must be up to 100 rising multipliers above 0": not (
-                0 < len(ladder) <= 100 and ladder[0] > 0 and ladder == sorted(set(ladder))
+                0 < len(ladder) <= MOST_RUNGS and ladder[0] > 0 and ladder == sorted(set(ladder))
             ),
             "probabilities must have one entry above 0 for each rung, and sum to 1": split is not None
-            and (len(split) != len(ladder) or min(split) <= 0 or abs(sum(split) - 1) > 0.011),
-            "hold_days must be from 1 to 91": not 1 <= self.hold_days <= 91,
+            and (len(split) != len(ladder) or min(split) <= 0 or abs(sum(split) - 1) > ROUNDED_SUM),
+            f"hold_days must be from 1 to {LONGEST_HOLD_DAYS}": not 1 <= self.hold_days <= LONGEST_HOLD_DAYS,
             "floor must be at least 0 and at most the ceiling, which is at most 1": not 0
             <= self.floor
             <= self.ceiling

@@ -9,14 +9,14 @@ from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.demand.baseline import Baseline
 from pricing_pipeline.core.demand.fit import slope_table
 from pricing_pipeline.core.demand.glm import ROUGH, fit_glm
+from pricing_pipeline.core.demand.linearised import Cells, linearise
 from pricing_pipeline.core.demand.response import Response
 from pricing_pipeline.core.demand.result import DemandFit, Model
 from pricing_pipeline.core.demand.sample import build_sample, sales_of
-from pricing_pipeline.core.demand.working import Cells, linearise
 from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.market.ladder import Recorded
 from pricing_pipeline.core.market.logged_prices import STATIC, usual_form
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.recorded import Recorded
 from pricing_pipeline.core.market.shop import Shop
 
 ASSUMED_SLOPES = {"long_run": -1.6, "short_run": -2.5}
@@ -80,8 +80,8 @@ def noise_of(panel: Panel, fit: DemandFit | None) -> tuple[float, float]:
             fit.response.effect(fit.response.prices(panel, sample.rows), sample.product) if fit and is_known else 0.0
         )
         glm = fit_glm(sample.outcome, prices | sample.controls, sample.effects, offset=offset, tolerance=ROUGH)
-        working = linearise(Cells(sample), glm)
-        return working.dispersion, working.shock
+        linearised = linearise(Cells(sample), glm)
+        return linearised.dispersion, linearised.shock
     return 1.0, 0.0
 
 

@@ -1,5 +1,6 @@
-"""How much each strategy wants each rung, before floors and ceilings. Arrays are (rungs, series)."""
+"""Each rung's probability: what a strategy wants, then floors and ceilings. Arrays are (rungs, series)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,7 +11,8 @@ from pricing_pipeline.core.arrays import Bools, Floats, group_codes, group_first
 from pricing_pipeline.core.demand.outcome import CERTAIN
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.demand.sample import sales_of
-from pricing_pipeline.core.evaluation.uncertainty import Uncertainty
+from pricing_pipeline.core.errors import InputError, some_of
+from pricing_pipeline.core.evaluation.simulator import Uncertainty
 from pricing_pipeline.core.market.draws import draws_of
 from pricing_pipeline.core.market.equation import net_price
 from pricing_pipeline.core.market.ladder import charges
@@ -46,7 +48,7 @@ class Arms:
             for values in (
                 sales.units[rows],
                 sales.exposure[rows],
-                opens_draw * (1 if panel.fade is None else panel.fade[rows]),
+                opens_draw * (1 if panel.recency_weight is None else panel.recency_weight[rows]),
             )
         )
         category = panel.category_of_product[panel.product_of_series]
@@ -119,3 +121,30 @@ def _share_best(samples: Floats, is_open: Bools) -> Floats:
     wins = (samples.argmax(axis=1)[:, None] == np.arange(len(is_open))[:, None]).mean(axis=0)
     rank = np.argsort(np.argsort(-samples.mean(axis=0), axis=0, kind="stable"), axis=0)
     return wins + 1e-3 * 0.05 ** rank.astype(float)
+
+
+def bounded(wanted: Floats, is_open: Bools, floor: float, ceiling: float, names: Sequence[str]) -> Floats:
+    """(rungs, series): clip(scale * wanted, floor, ceiling) on the open rungs, with the scale that sums to 1.
+
+    A series with one open rung charges it for certain, and so is not randomised.
+    """
+    count = is_open.sum(axis=0)
+    is_impossible = (count > 1) & ((count * floor > 1 + 1e-12) | (count * ceiling < 1 - 1e-12))
+    if is_impossible.any():
+        rungs = count[is_impossible][0]
+        raise InputError(
+            f"{rungs} prices cannot each have a probability from {floor:g} to {ceiling:g} and sum to 1, as "
+            f"{some_of(np.array(names)[is_impossible], 3)} would need. "
+            f"Keep floor at most {1 / rungs:.3g}, and ceiling at least that."
+        )
+    wanted = np.maximum(wanted, 1e-100)
+
+    def at(log_scale: Floats) -> Floats:
+        return np.clip(np.exp(log_scale) * wanted, floor, ceiling) * is_open
+
+    low, high = np.full(len(count), -50.0), np.full(len(count), 250.0)
+    for _ in range(70):
+        middle = (low + high) / 2
+        is_short = at(middle).sum(axis=0) < 1
+        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+    return np.where(count == 1, is_open, at(high))

@@ -11,6 +11,7 @@ from pricing_pipeline.core.arrays import Bools, Ints
 
 Days = NDArray[np.datetime64]
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+SATURDAY = WEEKDAYS.index("sat")
 WEEKS_A_YEAR = 52
 
 
@@ -42,4 +43,4 @@ class Calendar:
         return (self.start.astype(int) + 3 + periods * self.period_days) % 7  # 1970-01-01 was a Thursday
 
     def is_weekend(self, periods: Ints) -> Bools:
-        return (self.weekday_of(periods) >= 5) & (self.period_days == 1)
+        return (self.weekday_of(periods) >= SATURDAY) & (self.period_days == 1)

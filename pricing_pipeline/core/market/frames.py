@@ -7,13 +7,13 @@ import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats, Ints, group_any, group_codes, group_first, text_codes
 from pricing_pipeline.core.contracts.inputs import PRODUCT_HISTORY
-from pricing_pipeline.core.contracts.validation import empty
+from pricing_pipeline.core.contracts.tables import empty
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.core.market.calendar import Calendar
+from pricing_pipeline.core.market.ladder import Recorded
 from pricing_pipeline.core.market.list_prices import Rows
 from pricing_pipeline.core.market.overrides import without_overrides
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.recorded import Recorded
 
 NO_HISTORY = empty(PRODUCT_HISTORY)
 

@@ -8,7 +8,7 @@ import numpy as np
 from pricing_pipeline.core.arrays import Floats, Ints, group_sum, ratio
 from pricing_pipeline.core.market.equation import Anchor
 from pricing_pipeline.core.market.panel import Panel
-from pricing_pipeline.core.market.prices import POWERS, Fading, Moment, Prices, discount, power
+from pricing_pipeline.core.market.prices import POWERS, Averaged, Moment, Prices, discount, power
 
 _USUAL_DAILY_MEMORY = 0.9
 NUDGE = 1e-5  # for numerical derivatives
@@ -79,7 +79,7 @@ class LoggedPrices(Prices):
         before = self.panel.rows_before(days // self.panel.calendar.period_days)[self._span][self._positions]
         return np.where(before >= 0, self._past("log_price", None)[before], np.zeros(1))
 
-    def faded(self, what: Fading, daily_memory: float) -> Floats:
+    def moving_average(self, what: Averaged, daily_memory: float) -> Floats:
         return self._past(what, daily_memory)[self._span][self._positions].astype(float)
 
     def category_mean(self, what: Moment) -> Floats:
@@ -92,7 +92,7 @@ class LoggedPrices(Prices):
     def share(self) -> Floats:
         return ratio(self._weights, self._totals[self._cell])[self._positions]
 
-    def _past(self, what: Fading, daily_memory: float | None) -> Floats:
+    def _past(self, what: Averaged, daily_memory: float | None) -> Floats:
         """On every row of the panel: the value itself, or its average over the periods before."""
         if (what, daily_memory) not in self._pasts:
             panel, values = self.panel, np.log(self._multipliers(slice(None)))
@@ -152,8 +152,8 @@ class _Momentary(Prices):
     def earlier(self, days: int) -> Floats:
         return self.logged.earlier(days)
 
-    def faded(self, what: Fading, daily_memory: float) -> Floats:
-        return self.logged.faded(what, daily_memory)
+    def moving_average(self, what: Averaged, daily_memory: float) -> Floats:
+        return self.logged.moving_average(what, daily_memory)
 
     def category_mean(self, what: Moment) -> Floats:
         return self.logged.category_mean(what) + self.logged.share * (getattr(self, what) - getattr(self.logged, what))

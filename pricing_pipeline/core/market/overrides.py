@@ -14,6 +14,8 @@ from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group
 from pricing_pipeline.core.market.ladder import charges, rungs_among
 from pricing_pipeline.core.market.panel import Panel
 
+_WELL_APART = 1.9  # times the usual gap between prices
+_ROUNDED_SUM = 0.03
 BIASED_BY_OVERRIDES = (
     "Drawn prices were overridden often, or more at some prices than at others, so the rows that kept theirs are not "
     "a fair sample. Charge the prices as drawn, or set limits that the shop can keep, and draw again."
@@ -93,7 +95,7 @@ def _far_from_their_draws(panel: Panel) -> Ints:
         by_rung = pd.DataFrame({"at": multiplier[is_own], "chance": panel.probability[rows[is_own]]}).groupby(rung)
         gaps, chance = np.diff(by_rung["at"].mean()), by_rung["chance"].min().to_numpy()
         for end in (0, -1) if len(gaps) > 2 else ():
-            if gaps[end] > 1.9 * np.median(gaps) and abs(chance.sum() - chance[end] - 1) < 0.03:
+            if gaps[end] > _WELL_APART * np.median(gaps) and abs(chance.sum() - chance[end] - 1) < _ROUNDED_SUM:
                 is_far[is_own] |= rung == np.arange(len(chance))[end]
     return rows[is_far & (is_far.sum() <= (1 - _MOSTLY_HELD) * len(rows))]
 

@@ -9,13 +9,21 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_first
+from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
 from pricing_pipeline.core.market.calendar import Calendar
 from pricing_pipeline.core.market.equation import Anchor, next_reference
 from pricing_pipeline.core.market.groups import group_of
+from pricing_pipeline.core.market.ladder import Recorded
 from pricing_pipeline.core.market.list_prices import Rows
-from pricing_pipeline.core.market.recorded import Recorded
 from pricing_pipeline.core.market.shelves import empty_run_lengths
+
+ZEROS_ABSENT = (
+    "Periods without a sale are absent, so the fit never sees a price at which nothing sold, and understates the "
+    'response to price. If every period without a row sold nothing, set roll_up = "orders" under [input], which fills '
+    "them in. Their prices must be known too, so keep the draws in assignments/."
+)
+_BEARABLE_BIAS = 0.05
+_STRAY_ZEROS = 0.25  # of those that seem to be missing
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Panel:
     supplied_reference: Floats
     controls: dict[str, Floats]
     trusted: Bools  # rows whose sales may be learned from; the others still move the reference
-    fade: Floats | None = None  # what each row still counts for, where old evidence is discounted
+    recency_weight: Floats | None = None  # what each row still counts for, where old evidence is discounted
     abandoned: Bools | None = None  # dates and series whose draws were mostly overridden; None with no override
     looks_empty: Bools | None = None  # rows taken as sold out though no stock is logged
     pasts: dict[tuple[str, float | None], Floats] = field(default_factory=dict, repr=False)  # kept for LoggedPrices
@@ -220,3 +228,28 @@ class Panel:
                 steps.append((rows[seen], before[seen], period - self.period[before[seen]]))
             latest[self.series[span]], last_period, last_span = rows, period, span
         return steps
+
+
+def share_absent(panel: Panel) -> Floats:
+    """Per series: of the logged dates between its first row and its last."""
+    rank = np.cumsum(np.r_[0, np.diff(panel.period) > 0])
+    return 1 - np.bincount(panel.series) / (rank[panel.last_row] - rank[panel.first_row] + 1)
+
+
+def lacks_zeros(panel: Panel) -> bool:
+    """Whether periods that sold nothing are left out, often enough to flatten the slope.
+
+    With Poisson sales and a chance p of none, leaving those out flattens it by -p log(p) / (1 - p).
+    A series that seldom sells just one would seldom sell none, so its gaps have another cause.
+    """
+    rows = np.bincount(panel.series)
+    zeros, ones = (group_sum(panel.series, each) / rows for each in (panel.units == 0, panel.units <= 1))
+    chance = np.minimum(share_absent(panel), ones - zeros)
+    chance *= zeros < _STRAY_ZEROS * chance  # a refund can leave one
+    if panel.randomised.any() and (zeros.any() and (amid := panel.amid_draws & ~panel.overridden).any()):
+        # Zeros that were filled in without their draw are left out of the experiment all the same.
+        unsold, sold = (group_sum(panel.series, amid & each) for each in (panel.units == 0, panel.units > 0))
+        chance += ratio(unsold, unsold + group_sum(panel.series, panel.randomised)) * (sold == 0)
+    chance = np.clip(chance, 1e-12, 0.99)
+    bias = -chance * np.log(chance) / (1 - chance)
+    return bool(np.average(bias, weights=group_sum(panel.series, panel.units)) > _BEARABLE_BIAS)

@@ -15,7 +15,7 @@ from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.market.groups import Groups
 
 Moment = Literal["log_price", "square", "cube", "gap"]
-Fading = Literal["log_price", "discount"]
+Averaged = Literal["log_price", "discount"]
 MOMENTS: tuple[Moment, ...] = get_args(Moment)
 POWERS: dict[Moment, int] = {"log_price": 1, "square": 2, "cube": 3}  # of log price
 REMEMBERED_DAYS = 56  # how far back a simulation knows the prices before it
@@ -62,7 +62,7 @@ class Prices(ABC):
         """The log price then."""
 
     @abstractmethod
-    def faded(self, what: Fading, daily_memory: float) -> Floats:
+    def moving_average(self, what: Averaged, daily_memory: float) -> Floats:
         """An exponential average over the periods before."""
 
     @abstractmethod
@@ -91,7 +91,7 @@ class PathPrices(Prices):
         shifted[lag:] = self.log_price[:-lag]
         return shifted
 
-    def faded(self, what: Fading, daily_memory: float) -> Floats:
+    def moving_average(self, what: Averaged, daily_memory: float) -> Floats:
         memory, values = daily_memory**self.period_days, getattr(self, what)
         weights = (1 - memory) * memory ** np.arange(len(self.before))[::-1]
         weights[0] += 1 - weights.sum()
@@ -126,7 +126,7 @@ class HeldPrices(Prices):
     def earlier(self, days: int) -> Floats:
         return self.log_price * (not self.is_new)
 
-    def faded(self, what: Fading, daily_memory: float) -> Floats:
+    def moving_average(self, what: Averaged, daily_memory: float) -> Floats:
         return getattr(self, what) * (not self.is_new)
 
     def category_mean(self, what: Moment) -> Floats:

@@ -13,11 +13,10 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, ratio
-from pricing_pipeline.core.market.calendar import WEEKS_A_YEAR, Calendar
-from pricing_pipeline.core.market.equation import Anchor, Family, net_price, next_reference, rate
+from pricing_pipeline.core.market.calendar import SATURDAY, WEEKS_A_YEAR, Calendar
+from pricing_pipeline.core.market.equation import Anchor, Family, Supply, net_price, next_reference, rate
 from pricing_pipeline.core.market.groups import Groups
 from pricing_pipeline.core.market.prices import MOMENTS, POWERS, HeldPrices, Moment, PathPrices, Prices, power
-from pricing_pipeline.core.market.supply import Supply
 from pricing_pipeline.core.market.terms import Topic, price_effect, term_named
 
 Measure = Literal["margin", "revenue"]
@@ -207,7 +206,7 @@ class Shop:
     def _week(self) -> tuple[Floats, Floats]:
         """Traffic and the weekend's effect: on each weekday, and then on the average day."""
         days = np.arange(7) if self.calendar.period_days == 1 else self.weekdays(1)
-        weekend = self.weekend * (np.arange(7)[:, None] >= 5) * (len(days) > 1)
+        weekend = self.weekend * (np.arange(7)[:, None] >= SATURDAY) * (len(days) > 1)
         traffic, weekend = (np.vstack([each, each[days].mean(axis=0)]) for each in (self.traffic, weekend))
         return traffic, weekend
 

@@ -94,7 +94,7 @@ CROSS_FAR = Term(
 )
 # Without an anchor, it keeps the door open for a reference effect too weak to have been chosen.
 CARRY_OVER = Term(
-    "carry_over", "earlier", "The response to recent prices", lambda p: p.faded("log_price", 0.9), 0.2, 1.5
+    "carry_over", "earlier", "The response to recent prices", lambda p: p.moving_average("log_price", 0.9), 0.2, 1.5
 )
 BEND = Term("bend", "curve", "How the response steepens or flattens with price", lambda p: p.square, 0.3, 5.0)
 _BENDS = (
@@ -108,8 +108,8 @@ _EARLIER = (
     _stocking_up(
         "4_weeks", "three and four weeks before", lambda p: discount(p.earlier(21)) + discount(p.earlier(28)), 0.04
     ),
-    _stocking_up("days", "over the last days", lambda p: p.faded("discount", 0.85), 0.08),
-    _stocking_up("weeks", "over the last weeks", lambda p: p.faded("discount", 0.95), 0.04),
+    _stocking_up("days", "over the last days", lambda p: p.moving_average("discount", 0.85), 0.08),
+    _stocking_up("weeks", "over the last weeks", lambda p: p.moving_average("discount", 0.95), 0.04),
 )
 HIGHER_ORDER = (CROSS_SPREAD, CROSS_SKEW, CROSS_BEND, CROSS_FAR)
 _BY_NAME = {

@@ -24,7 +24,7 @@ from pricing_pipeline.core.policies.rules import Menu
 
 _GRID_POINTS = 37  # puts each rung of the standard ladder on a point
 _VALUES_AT_ONCE = 3_000_000  # bounds memory: series are solved in blocks
-_FADED = 0.002  # what may be left of today's reference at the end of the induction
+_FORGOTTEN = 0.002  # what may be left of today's reference at the end of the induction
 _LONGEST_TAIL = 300
 
 
@@ -66,7 +66,7 @@ class Optimum:
 def solve(shop: Shop, menu: Menu, periods: int, tail: int | None = None) -> Optimum:
     """`tail` is how far to look past the horizon: by default, until the reference has faded."""
     if tail is None:
-        fading = np.log(_FADED) / np.log(shop.memory) if shop.memory else 0
+        fading = np.log(_FORGOTTEN) / np.log(shop.memory) if shop.memory else 0
         tail = min(int(fading), _LONGEST_TAIL) + 2 * menu.hold + len(menu.multipliers) * menu.has_memory
     per_series = periods * _GRID_POINTS * (2 * len(menu.multipliers) if menu.has_memory else 1)
     size = int(np.clip(_VALUES_AT_ONCE // per_series, 8, 256))

@@ -16,7 +16,7 @@ RUNS = 8
 def price_paths(shop: Shop, policy: Policy, periods: int) -> Floats:
     """(periods, runs, series) multipliers: one run if the policy leaves nothing to chance.
 
-    Run k of any policy meets the same random numbers, so that differences between policies are not luck.
+    Run k of any policy meets the same random numbers, so that differences between policies are not noise.
     """
     first, is_random = price_path(shop, policy, periods, 0)
     others = [price_path(shop, policy, periods, seed)[0] for seed in range(1, RUNS if is_random else 1)]
@@ -30,7 +30,7 @@ def price_path(shop: Shop, policy: Policy, periods: int, seed: int) -> tuple[Flo
     count, list_price, days = len(shop.list_price), shop.list_price, shop.calendar.period_days
     dates, path = shop.calendar.date_of(np.arange(periods)), np.empty((periods, count))
     reference, last_price, held = shop.reference, shop.price, np.full(count, LONG_AGO)
-    luck = sold = sessions = None
+    uniforms = sold = sessions = None
     now = shop
     for period, weekday in enumerate(shop.weekdays(periods).tolist()):
         state = State(
@@ -50,8 +50,8 @@ def price_path(shop: Shop, policy: Policy, periods: int, seed: int) -> tuple[Flo
         if len(choice.multipliers) == 1:
             path[period] = choice.multipliers[0]
         else:
-            luck = luck_of(seed, period, count) if choice.redraw or luck is None else luck
-            path[period], is_random = choice.draw(luck), True
+            uniforms = uniforms_of(seed, period, count) if choice.redraw or uniforms is None else uniforms
+            path[period], is_random = choice.draw(uniforms), True
         if isinstance(policy, Preset):
             continue
         price = path[period] * list_price
@@ -63,7 +63,7 @@ def price_path(shop: Shop, policy: Policy, periods: int, seed: int) -> tuple[Flo
     return path, is_random
 
 
-def luck_of(run: int, period: int, count: int) -> Floats:
+def uniforms_of(run: int, period: int, count: int) -> Floats:
     """A uniform number per series. Across the runs these are evenly spaced, so that few runs average well."""
     return (np.random.default_rng([period, 0]).random(count) + run / RUNS) % 1
 
@@ -75,7 +75,7 @@ def is_same_price(price: Floats, last_price: Floats) -> np.ndarray:
 def sample_sales(shop: Shop, prices: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
     """Units and sessions along (periods, series) prices.
 
-    By the inverse distribution, so that a better price never sells less on the same luck.
+    By the inverse distribution, so that a better price never sells less on the same random numbers.
     """
     from scipy.stats import poisson  # slow to import, and only learners need it
 

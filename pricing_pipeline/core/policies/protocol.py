@@ -1,12 +1,14 @@
 """What a policy is: from the state of the shop to probabilities over prices, for every series at once."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats, Ints
-from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.errors import InputError, PricingError
 
 _CERTAIN = np.ones((1, 1))
 
@@ -37,7 +39,7 @@ class Choice(NamedTuple):
 
     multipliers: Floats
     probabilities: Floats
-    redraw: bool = True  # False keeps the last period's luck, and so holds a drawn price
+    redraw: bool = True  # False keeps the last period's random numbers, and so holds a drawn price
 
     @staticmethod
     def certain(multiplier: Floats | float) -> "Choice":
@@ -84,3 +86,45 @@ def require_sound(choice: Choice, name: str, series: int) -> Choice:
         f"The policy '{name}' must return a Choice whose arrays are (rungs, series), with multipliers above 0 "
         "and probabilities that sum to 1. For one price each, use Choice.certain(multipliers)."
     )
+
+
+@dataclass(frozen=True)
+class Custom:
+    """A user's policy, or a function from state to multipliers, with its answers checked."""
+
+    source: Policy | Callable[[State], object]
+    name: str
+
+    @property
+    def learns(self) -> bool:
+        return learns(self.source)  # type: ignore[arg-type]
+
+    def choose(self, state: State) -> Choice:
+        choose: Any = getattr(self.source, "choose", self.source)
+        try:
+            answer = choose(state.of_series(np.arange(len(state.ids))))  # a copy, which it cannot spoil for us
+            choice = answer if isinstance(answer, Choice) else Choice.certain(answer)
+        except PricingError:
+            raise
+        except Exception as error:
+            raise InputError(f"The policy '{self.name}' failed on {state.date}: {error!r}") from error
+        return require_sound(choice, self.name, len(state.ids))
+
+
+@dataclass(frozen=True)
+class OnSeries:
+    """A policy for some of the series. The others stay at list."""
+
+    policy: Policy
+    series: Ints
+
+    @property
+    def name(self) -> str:
+        return self.policy.name
+
+    def choose(self, state: State) -> Choice:
+        choice = self.policy.choose(state.of_series(self.series))
+        shape = (len(choice.multipliers), len(state.ids))
+        multipliers, probabilities = np.ones(shape), np.full(shape, 1 / shape[0])
+        multipliers[:, self.series], probabilities[:, self.series] = choice.multipliers, choice.probabilities
+        return Choice(multipliers, probabilities, choice.redraw)

@@ -79,7 +79,7 @@ def _train_block(shop: Shop, menu: Menu, trainings: Sequence[Training], random: 
         learners = _Learners(rewards, values[active], discount[active].repeat(count))
         series = np.tile(np.arange(count), len(active))
         for period in range(start, end, block):
-            # Each setting meets the same openings, the same urges to explore and the same luck.
+            # Each setting meets the same openings, the same urges to explore and the same random numbers.
             days = weekdays[period : period + block]
             reference[period % length == 0] = random.uniform(*OPENING, count)
             explores = random.random((block, count)) < EXPLORATION

@@ -14,6 +14,7 @@ from pricing_pipeline.core.market.shop import Shop
 from pricing_pipeline.core.policies.preset import Constant
 from pricing_pipeline.core.policies.protocol import Choice, Policy, State, learns
 
+LONGEST_HOLD_DAYS = 91
 _CENT = 0.0101
 ROUNDING = 0.006  # of list price: how far short of a rung a price rounded to the cent may fall
 
@@ -33,7 +34,7 @@ class Rules:
         faults = {
             "min_margin must be below 1, such as 0.3": self.min_margin is not None and not self.min_margin < 1,
             "max_step must be above 0, such as 0.05": self.max_step is not None and not self.max_step > 0,
-            "min_hold_days must be from 1 to 91": not 1 <= self.min_hold_days <= 91,
+            f"min_hold_days must be from 1 to {LONGEST_HOLD_DAYS}": not 1 <= self.min_hold_days <= LONGEST_HOLD_DAYS,
             "price_endings must be from 0 to 0.99": not all(0 <= ending <= 0.99 for ending in self.price_endings),
             "exclude must be a list of product ids": isinstance(self.exclude, str),
         }

@@ -1,5 +1,6 @@
-"""The price plan: the optimal calendar, or constant prices where that is as good, or where the model is in doubt."""
+"""The price plan: the optimal calendar, or constant prices where that is as good; and what each rule costs it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,14 +8,14 @@ import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.demand.result import DemandFit, Evidence
-from pricing_pipeline.core.evaluation.simulator import calendar_table
-from pricing_pipeline.core.evaluation.uncertainty import Uncertainty, earned_by_draw
+from pricing_pipeline.core.evaluation.simulator import Uncertainty, calendar_table, earned_by_draw
 from pricing_pipeline.core.market.ladder import shelf_price
 from pricing_pipeline.core.market.prices import discount
 from pricing_pipeline.core.market.shop import Measure, Shop
 from pricing_pipeline.core.policies.model_based import best_fixed
 from pricing_pipeline.core.policies.optimal import Optimum
 from pricing_pipeline.core.policies.preset import Schedule
+from pricing_pipeline.core.policies.rules import Rules
 from pricing_pipeline.core.studies.scope import Scope
 
 _SURE_ENOUGH = 0.8  # the chance that high-low pricing wins; below it, the lead is noise
@@ -142,3 +143,40 @@ def reason_to_withhold(
     if scope.menu.is_excluded.all():
         return "Every product is excluded under [rules], or has no tested price that covers its cost."
     return None
+
+
+def rule_costs(scope: Scope, ladder: Sequence[float]) -> pd.DataFrame:
+    rows = []
+    for rule, relaxed in _relaxed(scope, np.array(ladder)):
+        touched = np.arange(len(scope.shop.ids))
+        if rule in ("min_price", "max_price", "min_margin", "exclude"):
+            differs = (relaxed.menu.allowed != scope.menu.allowed) | (
+                relaxed.menu.multipliers != scope.menu.multipliers
+            )
+            touched = np.flatnonzero(differs.any(axis=0))
+            if scope.shop.has("category"):  # their neighbours' best prices may change too
+                touched = np.flatnonzero(np.isin(scope.shop.groups.group, scope.shop.groups.group[touched]))
+        cost, changed = _cost(scope.only(touched), relaxed.only(touched)) if len(touched) else (0.0, 0)
+        rows.append({"rule": rule, "cost": cost, "series_affected": changed, "measure": scope.shop.measure})
+    return pd.DataFrame(rows)
+
+
+def _relaxed(scope: Scope, ladder: np.ndarray) -> Iterator[tuple[str, Scope]]:
+    for name in ("min_price", "max_price"):
+        limit = getattr(scope.shop, name)
+        if not np.isnan(limit).all():
+            yield name, replace(scope, shop=replace(scope.shop, **{name: np.full_like(limit, np.nan)}))
+    for name, off in vars(Rules()).items():
+        if getattr(scope.rules, name) not in (off, []) and name != "below_cost":  # which binds nothing
+            yield name, replace(scope, rules=replace(scope.rules, **{name: off}))
+    free = replace(scope, shop=scope.shop.beyond_evidence(), ladder=ladder)
+    if free.menu.allowed.sum() > scope.menu.allowed.sum():
+        yield "within_evidence", free
+
+
+def _cost(bound: Scope, relaxed: Scope) -> tuple[float, int]:
+    series, weight = bound.sampled
+    bound, free = bound.sample, replace(relaxed, shop=relaxed.shop.sample(series, weight)).optimum
+    paths = free.policy.multipliers, bound.optimum.policy.multipliers
+    without, within = (bound.shop.earned_along(path) + free.left_behind(bound.shop, path) for path in paths)
+    return max(float((without - within) @ weight), 0.0), round(float((paths[0] != paths[1]).any(axis=0) @ weight))

@@ -71,8 +71,8 @@ def _switching(fit: DemandFit, scope: Scope) -> Iterator[Scenario]:
     if not share.any():
         return
     cross = shop.slopes.get(CROSS.name, np.zeros(len(series)))
-    reach = t_quantile(fit.model.degrees_of_freedom) * np.sqrt(fit.covariance_of([CROSS.name])[0, 0])
-    change = max(reach, 0.3 * abs(cross.mean()), _LEAST_CHANGE_IN_SWITCHING)
+    half_width = t_quantile(fit.model.degrees_of_freedom) * np.sqrt(fit.covariance_of([CROSS.name])[0, 0])
+    change = max(half_width, 0.3 * abs(cross.mean()), _LEAST_CHANGE_IN_SWITCHING)
     for word, moved in (("more", change), ("less", -change)):
         slopes = shop.slopes | {CROSS.name: cross + moved, "long_run": shop.slopes["long_run"] - moved * share}
         description = f"{word.title()} switching: {abs(1.1**moved - 1):.0%} {word} demand if a whole category rises 10%"

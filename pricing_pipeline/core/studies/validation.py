@@ -1,5 +1,6 @@
-"""Fit without the last weeks, and predict them: the evidence for a user who has no answer key."""
+"""Evidence for a user who has no answer key: the fit on weeks that it has not seen, and beside simpler ones."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,16 +15,19 @@ from pricing_pipeline.core.arrays import (
     group_count,
     group_sum,
     ratio,
+    stacked,
     t_quantile,
 )
 from pricing_pipeline.core.demand.covariance import FEWEST_CLUSTERS
 from pricing_pipeline.core.demand.evidence import sample_of
-from pricing_pipeline.core.demand.glm import ROUGH, fit_glm
+from pricing_pipeline.core.demand.fit import evidence_of, parameter_table
+from pricing_pipeline.core.demand.glm import ROUGH, Effects, fit_glm
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.demand.rounds import learn_response
-from pricing_pipeline.core.demand.sample import Sample, build_sample
+from pricing_pipeline.core.demand.sample import Sample, build_sample, sales_of
 from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.market.logged_prices import STATIC, Form
 from pricing_pipeline.core.market.panel import Panel
 
 _SHARE_HELD_OUT, _MOST_WEEKS_HELD_OUT, _FEWEST_WEEKS = 0.25, 8, 4
@@ -55,7 +59,7 @@ def backtest(panel: Panel, fit: DemandFit, options: ModelOptions) -> tuple[pd.Da
     groups = [group_codes(codes[unseen]) for codes in (sample.product, sample.product_week)]
     clusters = next((codes for codes in groups if group_count(codes) >= 2 * FEWEST_CLUSTERS), np.arange(len(model)))
     with_price, without = outcome.deviance(model), outcome.deviance(baseline)
-    improvement, reach = _ratio_of_sums(without - with_price, without, clusters)
+    improvement, half_width = _ratio_of_sums(without - with_price, without, clusters)
     scores = {
         "first_date": panel.calendar.date_of(np.array([cut])),
         "rows": len(model),
@@ -64,8 +68,8 @@ def backtest(panel: Panel, fit: DemandFit, options: ModelOptions) -> tuple[pd.Da
         "model_error": np.abs(outcome.units - model).mean(),
         "baseline_error": np.abs(outcome.units - baseline).mean(),
         "improvement": improvement,
-        "improvement_ci_low": improvement - reach,
-        "improvement_ci_high": improvement + reach,
+        "improvement_ci_low": improvement - half_width,
+        "improvement_ci_high": improvement + half_width,
         "evidence": fit.model.evidence,
     }
     return pd.DataFrame(scores), _calibration(outcome.units, model, baseline, groups[1]).assign(
@@ -90,16 +94,54 @@ def _calibration(units: Floats, model: Floats, baseline: Floats, clusters: Ints)
     bins = np.searchsorted(np.unique(np.quantile(lift, np.arange(1, _BINS) / _BINS)), lift)
     rows = []
     for members in (bins == number for number in np.unique(bins)):
-        observed, reach = _ratio_of_sums(units[members], baseline[members], group_codes(clusters[members]))
+        observed, half_width = _ratio_of_sums(units[members], baseline[members], group_codes(clusters[members]))
         predicted = model[members].sum() / baseline[members].sum()
-        rows.append((int(members.sum()), predicted - 1, observed - 1, observed - 1 - reach, observed - 1 + reach))
+        rows.append(
+            (int(members.sum()), predicted - 1, observed - 1, observed - 1 - half_width, observed - 1 + half_width)
+        )
     return pd.DataFrame(rows, columns=["rows", "predicted", "observed", "ci_low", "ci_high"])
 
 
 def _ratio_of_sums(top: Floats, bottom: Floats, clusters: Ints) -> tuple[float, float]:
-    """With the reach of its 95% interval, from the spread between clusters."""
+    """With the half-width of its 95% interval, from the spread between clusters."""
     value, count = float(top.sum() / max(bottom.sum(), 1e-12)), group_count(clusters)
     if count < 2:
         return value, np.nan
     spread = np.std(group_sum(clusters, top - value * bottom), ddof=1)
     return value, t_quantile(count - 1) * float(spread * np.sqrt(count) / max(bottom.sum(), 1e-12))
+
+
+def compare_fits(panel: Panel, fit: DemandFit, options: ModelOptions) -> pd.DataFrame:
+    """A fit that its rows cannot give is left out."""
+    tables = {}
+    with suppress(NotIdentifiedError):
+        tables["naive"] = _naive(panel)
+    if fit.model.evidence == "randomised":
+        with suppress(NotIdentifiedError):
+            tables["history"] = _history(panel, fit.response.form, options)
+    tables["experiment" if fit.model.evidence == "randomised" else "history"] = fit.summary()
+    return stacked(tables, "fit")
+
+
+def _naive(panel: Panel) -> pd.DataFrame:
+    """Sales on log price with one intercept, so that it compares products with each other."""
+    wanted = panel.randomised if panel.randomised.all() else ~panel.randomised
+    sample = build_sample(panel, sales_of(panel, wanted), wanted)
+    flat = replace(sample, effects=Effects(np.zeros(len(sample.rows), np.intp)))
+    terms = {"long_run": np.log(panel.price[sample.rows])}
+    if not flat.varies(terms):
+        raise NotIdentifiedError("Every row has the same price.")
+    # Even on randomised rows, the list prices that it compares were not drawn.
+    return _table(flat, terms).assign(evidence="observational")
+
+
+def _history(panel: Panel, form: Form, options: ModelOptions) -> pd.DataFrame:
+    """The experiment's anchor and memory, so that the slopes mean the same."""
+    _, sample = sample_of(panel, ~panel.randomised, options)
+    return _table(sample, sample.price_terms(form if sample.identifies(form) else STATIC) | sample.controls)
+
+
+def _table(sample: Sample, terms: dict[str, Floats]) -> pd.DataFrame:
+    glm = fit_glm(sample.outcome, terms, sample.effects)
+    std_errors = dict(zip(terms, np.sqrt(np.diag(sample.covariance(glm, terms))), strict=True))
+    return parameter_table(glm.coefficients, std_errors, evidence_of(sample), sample.clusters.degrees_of_freedom)

@@ -1,4 +1,4 @@
-"""Generate a shop from a seed.
+"""The demo shop: generated from a seed, and written as a project folder.
 
 The demand equation is written out here on purpose, apart from the one that the models use, so
 that recovering the answer key tests them instead of agreeing with itself.
@@ -11,9 +11,13 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from pricing_pipeline.core.arrays import Floats
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.project import Project, replacing
+from pricing_pipeline.settings.file import settings_template
 
 LADDER = np.array([0.85, 0.90, 0.95, 1.00, 1.05, 1.10, 1.15])
 _CATEGORIES = np.array(["garden", "kitchen", "lighting", "textiles"])
+_KEY_HEADER = "product_id,intercept,long_run,short_run,loss_extra,memory,weekend,sessions\n"
 
 
 @dataclass(frozen=True)
@@ -140,3 +144,32 @@ def references_of(price: Floats, list_price: Floats, recipe: Recipe) -> Floats:
         if recipe.anchor == "two_weeks":
             reference[day] = price[max(day - 14, 0) : day].mean(axis=0)
     return reference
+
+
+def write_demo(project: Project, seed: int) -> bool:
+    """False if the folder already has the demo, whose files are then left as the user has made them."""
+    if read_answer_key(project) is not None:
+        return False
+    if any(path.is_file() and project.private not in path.parents for path in project.folder.rglob("[!.]*")):
+        raise InputError(
+            f"{project.folder} already holds other files, and the demo would mix with them. Name a new or "
+            "empty folder: pricing demo DIR."
+        )
+    shop = generate_shop(seed)
+    randomised = shop.logs["assignment_prob"].notna()
+    project.raw.mkdir(parents=True, exist_ok=True)
+    project.settings.write_text(settings_template(), encoding="utf-8")
+    shop.products.to_csv(project.raw / "products.csv", index=False)
+    shop.logs[~randomised].dropna(axis="columns").to_csv(project.raw / "history.csv", index=False)
+    shop.logs[randomised].to_csv(project.raw / "experiment.csv", index=False)
+    with replacing(project.answer_key) as draft:
+        shop.answer_key.to_csv(draft, index=False, float_format="%.6f")
+    return True
+
+
+def read_answer_key(project: Project) -> pd.DataFrame | None:
+    """For the report alone. None unless the file is one that the demo wrote."""
+    path = project.answer_key
+    if not path.is_file() or not path.read_text(encoding="utf-8", errors="replace").startswith(_KEY_HEADER):
+        return None
+    return pd.read_csv(path, dtype={"product_id": "str"})

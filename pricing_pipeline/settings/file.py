@@ -1,6 +1,8 @@
-"""Read pricing.toml, or say which line of it to change."""
+"""pricing.toml: read it, or say which line of it to change; and the commented one that a project starts with."""
 
+import json
 import tomllib
+from importlib.resources import files
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -15,6 +17,7 @@ _SECTIONS: dict[str, list[str]] = {
     for name, field in Settings.model_fields.items()
     if isinstance(field.default, BaseModel) and field.annotation
 } | {"candidates": list(Candidate.model_fields)}
+_EXAMPLE_COLUMNS = '# date = "week_start"\n# product_id = "sku"\n'
 
 
 def load_settings(path: Path) -> Settings:
@@ -47,3 +50,12 @@ def _explain(fault: ErrorDetails) -> str:
         return f"{place}{': ' if place else ''}{fault['msg'].removeprefix('Value error, ')}"
     rule = fault["msg"].replace("tuple", "list").replace("Input should", "should")
     return f"{place} {rule}" + ("." if name == "webhook_url" else f", not {fault['input']!r}.")
+
+
+def settings_template(columns: dict[str, str] | None = None) -> str:
+    template = files(__package__).joinpath("template.toml").read_text(encoding="utf-8")
+    # A JSON string is also a TOML string.
+    mapping = "".join(
+        f"{ours} = {json.dumps(theirs, ensure_ascii=False)}\n" for ours, theirs in (columns or {}).items()
+    )
+    return template.replace(_EXAMPLE_COLUMNS, mapping or _EXAMPLE_COLUMNS)

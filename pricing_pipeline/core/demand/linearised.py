@@ -98,7 +98,7 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Working:
+class Linearised:
     cells: Cells
     weight: Floats
     dispersion: float = 1.0
@@ -136,7 +136,7 @@ class Working:
         is_moving = within @ within > _NEGLIGIBLE * (precision @ mean**2)
         return within.astype(np.float32) if is_moving else None, mean  # many of these are held at once
 
-    def with_excess(self, columns: Iterable[Floats], glm: Glm) -> "Working":
+    def with_excess(self, columns: Iterable[Floats], glm: Glm) -> "Linearised":
         """Where clusters of rows clearly show more noise in the evidence on these columns' slopes than it allows."""
         sample, cell, of_cell = self.cells.sample, self.cells.of_row, self.weekly_precision
         left, left_mean = self.split(glm.residual / self.weight)
@@ -215,7 +215,7 @@ class Working:
         return 1 / (self.shock + self.dispersion / self._cell_weight)
 
 
-def linearise(cells: Cells, glm: Glm, parameters: float = 0.0) -> Working:
+def linearise(cells: Cells, glm: Glm, parameters: float = 0.0) -> Linearised:
     """With the noise that the residuals show. `parameters` are those behind the fit's offset."""
     weight, sample = glm.variance, cells.sample
     tempered = np.maximum(weight, np.abs(glm.residual) / _WILDEST)
@@ -233,9 +233,9 @@ def linearise(cells: Cells, glm: Glm, parameters: float = 0.0) -> Working:
         return float(np.sum(between / (dispersion + shock * total))) - max(free, len(total) / 4)
 
     if excess(0.0) <= 0:
-        return Working(cells, weight, dispersion)
+        return Linearised(cells, weight, dispersion)
     shock = _LARGEST_SHOCK if excess(_LARGEST_SHOCK) >= 0 else brentq(excess, 0, _LARGEST_SHOCK, xtol=1e-6)
-    return Working(cells, weight, dispersion, shock)
+    return Linearised(cells, weight, dispersion, shock)
 
 
 def response_of(glm: Glm) -> Floats:

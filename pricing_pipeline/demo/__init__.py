@@ -1,1 +1,0 @@
-"""A simulated shop with a known answer."""
