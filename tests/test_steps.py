@@ -74,3 +74,14 @@ def test_a_step_on_the_database_reads_only_what_it_declares(tmp_path, monkeypatc
         deps = STEPS[name].deps
         through_the_gate = STEPS["checked_logs"].deps if "checked_logs" in deps else ()
         assert assets <= {name, *deps, *through_the_gate}, name
+
+
+def test_results_are_behind_once_a_candidates_module_is_edited(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_policies.py").write_text("def dear(state):\n    return 1.1\n")
+    settings = '[[candidates]]\nname = "dear"\npython = "own_policies:dear"'
+    folder = write_shop(tmp_path / "shop", small_shop(experiment_days=0), settings)
+    build(folder, "segment_files")
+    (tmp_path / "own_policies.py").write_text("def dear(state):\n    return 1.15\n")
+    with helpers.session_of(folder) as session:
+        assert session.behind("segment_files") == ["checked_logs", "segment_files"]

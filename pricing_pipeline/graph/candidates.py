@@ -3,6 +3,8 @@
 import json
 import pkgutil
 import runpy
+from contextlib import suppress
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -38,8 +40,18 @@ def candidates_of(project: Project, settings: Settings) -> list[Policy]:
 
 def instructions_of(project: Project, settings: Settings) -> str:
     """The settings that decide the results, and the digest of each candidate's file."""
-    digests = {name: digest_of(project.folder / name) for name in settings.files}
+    digests = {name: digest_of(path) for name, path in files_of(project, settings).items()}
     return json.dumps(settings.for_results | {"files": digests})
+
+
+def files_of(project: Project, settings: Settings) -> dict[str, Path]:
+    """Those that the candidates name, and the modules that they name."""
+    files = {each.file: project.folder / each.file for each in settings.candidates if each.file}
+    for module in (each.python.partition(":")[0] for each in settings.candidates if each.python and not each.file):
+        with suppress(ImportError, ValueError):  # loading the candidate says what is wrong
+            if (spec := find_spec(module)) and spec.has_location:
+                files[module] = Path(str(spec.origin))
+    return files
 
 
 def _policy(candidate: Candidate, project: Project, settings: Settings) -> Policy:

@@ -5,6 +5,7 @@ was built at that version, the files that it watches are as it left them, and th
 """
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import date
@@ -14,7 +15,7 @@ from pydantic import BaseModel
 
 from pricing_pipeline import last_run
 from pricing_pipeline.core.errors import PricingError
-from pricing_pipeline.graph.candidates import instructions_of
+from pricing_pipeline.graph.candidates import files_of, instructions_of
 from pricing_pipeline.graph.step import Step, with_ancestors
 from pricing_pipeline.lock import locked
 from pricing_pipeline.project import Project, digest_of_text
@@ -115,7 +116,7 @@ def _note_of(session: Session) -> last_run.Note | None:
     with suppress(PricingError, OSError):
         if not session.built("warehouse"):
             return None
-        named_files = session.settings.files
+        named_files = [os.path.relpath(path, project.folder) for path in files_of(project, session.settings).values()]
         files = last_run.state_of_project(project, named_files)
         is_up_to_date = (
             not session.behind("warehouse", trusting_this_run=False)

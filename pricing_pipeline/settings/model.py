@@ -188,11 +188,6 @@ class Settings(Section):
         )
 
     @property
-    def files(self) -> list[str]:
-        """Those that the candidates read, relative to the project."""
-        return [each.file for each in self.candidates if each.file]
-
-    @property
     def for_reading(self) -> str:
         """The settings that decide which rows a file gives."""
         model = {"controls", "segment_by"} if self.own_segment_column else {"controls"}
