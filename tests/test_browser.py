@@ -106,7 +106,7 @@ def test_files_added_to_an_empty_project_show_as_loaded_and_the_report_opens(pag
     with served(tmp_path) as ui:
         write_shop(tmp_path, shop)
         page.goto(f"{ui.url}/asset-groups")
-        page.get_by_role("button", name=re.compile("^Materialize all")).click()
+        page.get_by_role("button", name=re.compile("Materialize all")).click()
         page.get_by_role("button", name="Latest", exact=True).click()
         launch = page.get_by_role("button", name="Launch 1 run")
         launch.wait_for()

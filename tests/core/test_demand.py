@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pricing_pipeline.core.checks.results import check_backtest
 
 import pricing_pipeline as pp
 from benchmarks import demand as study
@@ -16,6 +15,7 @@ from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.studies.validation import backtest
 from pricing_pipeline.demo import Recipe, generate_shop, references_of
+from pricing_pipeline.steps.backtest import check_backtest
 
 
 def terms(fit):

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from pricing_pipeline.core.checks.results import check_agreement
 
 import pricing_pipeline as pp
 from benchmarks import broken_feeds
@@ -17,6 +16,7 @@ from benchmarks.truth import held_value
 from pricing_pipeline.api import _panel
 from pricing_pipeline.core.checks.reward_rate import check_reward_rate
 from pricing_pipeline.demo import LADDER, Recipe, generate_shop, references_of
+from pricing_pipeline.steps.policy_values import check_agreement
 
 
 def estimates(shop, policy, logs=None, **model):
