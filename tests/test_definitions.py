@@ -171,8 +171,8 @@ def test_deleting_a_line_changes_no_other_date(project):
     logs = pd.concat([SHOP.logs, SHOP.logs.tail(1)], ignore_index=True)
     build(write_project(project, {"logs.csv": logs}), "warehouse")
     write_project(project, {"logs.csv": logs.drop(100)})
-    assert launch(project, tags={START: DAYS[7], END: DAYS[13]}).success
-    assert "not loaded yet" not in (project / "report.html").read_text()
+    assert not failed_checks(launch(project, tags={START: DAYS[7], END: DAYS[13]}))
+    assert "no longer has 1 date of 1 product" in (project / "report.html").read_text()
     assert query(project, "SELECT file, line FROM rejected_rows").to_numpy().tolist() == [["logs.csv", len(logs)]]
 
 

@@ -21,14 +21,16 @@ BLOCKING_CHECKS = {
 _AT_FAULT = "kind IN ('invalid', 'conflict')"
 _warning, _info = (partial(Finding, "row_counts", severity) for severity in ("warning", "info"))
 
+_FEW_ROWS, _FEW_OF_THE_ROWS = 3, 0.01
 _ROWS_DROPPED = f"""
     WITH old AS (
         SELECT DISTINCT replaced_by AS file, date, product_id FROM staging.logs JOIN staging.sources USING (source)
         WHERE replaced_by IS NOT NULL AND problem IS NULL
-    )
-    SELECT file, count(DISTINCT date), count(DISTINCT product_id), unnest(min((date, product_id))) FROM old
-    ANTI JOIN (FROM staging.logs SEMI JOIN {CURRENT} USING (source)) USING (date, product_id)
-    GROUP BY file ORDER BY file
+    ), new AS NOT MATERIALIZED (FROM staging.logs SEMI JOIN {CURRENT} USING (source))
+    SELECT file, count(DISTINCT date), count(DISTINCT product_id), unnest(min((date, product_id))),
+        count(*) <= greatest({_FEW_ROWS}, {_FEW_OF_THE_ROWS} * (SELECT count(*) FROM logs))
+            AND bool_and(date IN (SELECT date FROM new)) IS TRUE
+    FROM old ANTI JOIN new USING (date, product_id) GROUP BY file ORDER BY file
 """
 _KEPT_TWICE = f"""
     WITH versions AS (
@@ -159,8 +161,8 @@ def check_sources(store: Store, settings: Settings) -> Iterator[Finding]:
         yield _info(f"Columns not used: {some_of(unused, 20)}. To use one, name it under [columns].")
     for week in partial_weeks(store, settings.input):
         yield _info(f"The lines cover only part of the week from {week}, so the models leave it out.")
-    for file, dates, products, first, product in store.rows(_ROWS_DROPPED):
-        yield _warning(
+    for file, dates, products, first, product, are_few in store.rows(_ROWS_DROPPED):
+        yield (_info if are_few else _warning)(
             f"{file} was corrected, and no longer has {counted(dates, 'date')} of {counted(products, 'product')}, such "
             f"as {product} on {first}. Those rows are gone."
         )
