@@ -21,6 +21,8 @@ if TYPE_CHECKING:
         evaluate,
         fit_demand,
         optimal_plan,
+        read_rollout,
+        rollout,
         simulate,
     )
     from pricing_pipeline.core.evaluation.any_log import estimate_value
@@ -43,6 +45,8 @@ __all__ = [
     "evaluate",
     "fit_demand",
     "optimal_plan",
+    "read_rollout",
+    "rollout",
     "simulate",
 ]
 

@@ -11,8 +11,8 @@ from pricing_pipeline.core.checks import audit
 from pricing_pipeline.core.checks.identification import doubts_about
 from pricing_pipeline.core.contracts.findings import findings_table
 from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
-from pricing_pipeline.core.contracts.stored import ASSIGNMENTS
-from pricing_pipeline.core.contracts.tables import conform, conform_input, empty, table
+from pricing_pipeline.core.contracts.stored import ASSIGNMENTS, ROLLOUTS
+from pricing_pipeline.core.contracts.tables import conform, conform_input, empty, table, with_columns
 from pricing_pipeline.core.contracts.tables import day as day_column
 from pricing_pipeline.core.demand.fit import fit_panel
 from pricing_pipeline.core.demand.options import ModelOptions
@@ -21,12 +21,15 @@ from pricing_pipeline.core.errors import InputError, NotIdentifiedError, Pricing
 from pricing_pipeline.core.evaluation.off_policy import estimate_policies
 from pricing_pipeline.core.evaluation.rewards import Reward
 from pricing_pipeline.core.evaluation.simulator import LONGEST_HORIZON_DAYS, run_policy
+from pricing_pipeline.core.experiments import watching
 from pricing_pipeline.core.experiments.assignment import assign_prices
 from pricing_pipeline.core.experiments.learning import panel_for_drawing
 from pricing_pipeline.core.experiments.options import DrawOptions
+from pricing_pipeline.core.experiments.rollout import KEYS, alternates, draw_holdout, draw_periods, standing_of
+from pricing_pipeline.core.experiments.units import require_known_participants
 from pricing_pipeline.core.market.equation import Anchor
 from pricing_pipeline.core.market.frames import NO_HISTORY, build_panel
-from pricing_pipeline.core.market.ladder import STANDARD_LADDER
+from pricing_pipeline.core.market.ladder import STANDARD_LADDER, shelf_price
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.shop import Measure
 from pricing_pipeline.core.policies.preset import (
@@ -45,7 +48,7 @@ from pricing_pipeline.core.studies.scope import PlanOptions, Scope, scope_of
 
 __all__ = ["ByCategory", "Choice", "Constant", "InputError", "PriceList", "PricingError", "Promotions", "RandomMix"]
 
-_DATE = table("the call", "", date=day_column("The first day of the hold."))
+_DATE = table("the call", "", date=day_column("The first day."))
 _NO_PRODUCTS = empty(PRODUCTS)
 AnyPolicy = Policy | Callable[[State], Any]
 
@@ -159,10 +162,74 @@ def assign(
     `draw` takes the settings of [experiment], and `model` the options of fit_demand. Nothing is recorded.
     """
     options, model_options = DrawOptions(seed=seed, floor=floor, ceiling=ceiling, **draw), ModelOptions(**model or {})
-    day = np.datetime64(conform(pd.DataFrame({"date": [date]}), _DATE)["date"][0], "D")
-    logs = conform_input(logs, logs_schema(model_options.controls))
-    panel = panel_for_drawing(logs, _products(products), NO_HISTORY, day, options, model_options.controls)
-    return conform(assign_prices(panel, day, options, model_options, rules or Rules()), ASSIGNMENTS)
+    day = _day(date)
+    typed, listed = conform_input(logs, logs_schema(model_options.controls)), _products(products)
+    panel = panel_for_drawing(typed, listed, NO_HISTORY, day, options, model_options.controls)
+    require_known_participants(panel.catalogue, options)
+    own_units = None
+    if column := options.own_column:
+        if column in logs:
+            known = typed[KEYS].assign(unit=logs[column].to_numpy()).iloc[typed["date"].argsort(kind="stable")]
+        elif products is not None and column in products:
+            known = listed[["product_id"]].assign(unit=products[column].to_numpy())
+        else:
+            raise InputError(f"unit must be series, product, category, store or a column, and there is no '{column}'.")
+        keys = list(known.columns.drop("unit"))
+        known = known.dropna(subset="unit").drop_duplicates(keys, keep="last").astype({"unit": "str"})
+        own_units = panel.catalogue.merge(known, "left", keys)["unit"]
+    prices = assign_prices(panel, day, options, model_options, rules or Rules(), own_units=own_units)
+    return conform(prices, ASSIGNMENTS)
+
+
+def rollout(
+    logs: pd.DataFrame,
+    products: pd.DataFrame | None,
+    date: Any,
+    holdout: float = 0.25,
+    seed: int = 0,
+    *,
+    alternate: bool = False,
+    rules: Rules | None = None,
+    **model: Any,
+) -> pd.DataFrame:
+    """The plan's constant prices from `date`, with a drawn holdout left at today's, as a `rollouts` table.
+
+    It plans from the logs before that date, and records nothing. With `alternate`, the whole shop takes turns instead,
+    and a series has a row for each period. Raises NotIdentifiedError if there is no plan, or too few groups.
+    """
+    options, day = ModelOptions(**model), _day(date)
+    logs = conform_input(logs, logs_schema(options.controls))
+    panel = build_panel(logs[logs["date"] < day], _products(products), controls=options.controls)
+    fit = fit_panel(panel, options)
+    scope = _scope(fit, PlanOptions(rules=rules or Rules()))
+    if reason := reason_to_withhold(scope, fit.model.evidence, doubts_about(fit), "margin", False):
+        raise NotIdentifiedError(reason)
+    plan = choose_plan(fit, scope)
+    path = (plan.fixed if plan.is_high_low else plan.policy).multipliers
+    first, last = pd.Timestamp(day), pd.Timestamp(day) + pd.Timedelta(days=PlanOptions.days - 1)
+    spells = scope.shop.ids[KEYS].assign(date=first, until=last, price=shelf_price(scope.shop.list_price, path[0]))
+    if alternate:
+        return conform(draw_periods(standing_of(panel), spells, fit.memory_days, seed), ROLLOUTS)
+    return conform(draw_holdout(standing_of(panel), spells, holdout, seed), ROLLOUTS)
+
+
+def read_rollout(logs: pd.DataFrame, products: pd.DataFrame | None, rollout: pd.DataFrame) -> pd.DataFrame:
+    """A row per date since the rollout began: its lift in margin up to that date, an interval, and the advice.
+
+    It compares the arms as they were drawn, whatever was charged. Include the logs from before it began.
+    """
+    names = ["date", *KEYS, "arm", "assignment_id", *["until", "washout_days"] * alternates(rollout)]
+    rollout = conform_input(rollout, with_columns(ROLLOUTS, {name: ROLLOUTS.columns[name] for name in names}))
+    panel = _panel(logs, products)
+    if np.isnan(panel.unit_cost).all():
+        raise NotIdentifiedError("There are no costs, so margin is unknown. Supply unit_cost.")
+    return watching.read_rollout(
+        watching.earnings_by_draw(panel, rollout, "margin"), rollout, panel.calendar.period_days
+    )
+
+
+def _day(date: Any) -> np.datetime64:
+    return np.datetime64(conform(pd.DataFrame({"date": [date]}), _DATE)["date"][0], "D")
 
 
 def _panel(logs: pd.DataFrame, products: pd.DataFrame | None, controls: Sequence[str] = ()) -> Panel:

@@ -70,7 +70,8 @@ def state_of_raw(project: Project) -> str:
 
 def state_of_project(project: Project, named_files: Sequence[str]) -> str:
     paths = [project.settings, *(project.folder / name for name in named_files), *project.decisions()]
-    return code_version() + state_of_raw(project) + state_of([*paths, *project.outputs(), project.snapshot])
+    paths += [*project.outputs(), project.snapshot, *sorted(project.segment_files.glob("*"))]
+    return code_version() + project.title + state_of_raw(project) + state_of(paths)
 
 
 def leave(project: Project, note: Note) -> None:

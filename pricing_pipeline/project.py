@@ -13,6 +13,7 @@ from pricing_pipeline.core.errors import InputError
 
 DEFAULT_FOLDER = Path("data/demo")
 FOLDER_VARIABLE, UI_VARIABLE = "PRICING_PROJECT", "PRICING_HAS_OWN_UI"
+PRICES_TO = {"stop": "prices_to_go_back_to.csv", "adopt": "prices_to_adopt.csv"}  # by a rollout's advice
 HOST = "127.0.0.1"
 _REPORT_PORTS = range(20_000, 30_000)
 
@@ -81,6 +82,15 @@ class Project:
     def decision(self, first_day: date) -> Path:
         return self.assignments / f"{first_day}.csv"
 
+    def rollout(self, first_day: date, part: str = "") -> Path:
+        return self.assignments / f"rollouts/{first_day}{part}.csv"
+
+    def rollout_files(self) -> list[str]:
+        return sorted(path.name for path in self.assignments.glob("rollouts/*.csv"))
+
+    def prices_to(self, advice: str) -> Path:
+        return self.folder / PRICES_TO[advice]
+
     def decisions(self) -> list[Path]:
         return sorted(self.assignments.rglob("*.csv"))
 
@@ -88,7 +98,13 @@ class Project:
         """The files that the last report came with, as far as they are there."""
         return [
             path
-            for path in (self.report, self.plan_export, self.proposal, *sorted(self.segment_pages.glob("*.html")))
+            for path in (
+                self.report,
+                self.plan_export,
+                self.proposal,
+                *map(self.prices_to, PRICES_TO),
+                *sorted(self.segment_pages.glob("*.html")),
+            )
             if path.exists()
         ]
 

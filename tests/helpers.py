@@ -173,7 +173,7 @@ class Loaded:
             session.request = Request(backfill=(first, last))
             STEPS["logs"].run(session)
             self.findings = [
-                *check_row_counts(store),
+                *check_row_counts(store, settings.input),
                 *check_sources(store, settings),
                 *check_rejected_rows(store, settings.checks.max_rejected_share),
             ]

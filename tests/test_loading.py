@@ -110,7 +110,7 @@ def test_a_lost_row_fails_the_count(tmp_path):
     Loaded(write_project(tmp_path, {"a.csv": days(1, 5, products=2)}))
     with session_of(tmp_path) as session:
         session.store.execute("DELETE FROM logs WHERE date = '2024-01-02' AND product_id = 'p0'")
-        assert [finding.severity for finding in check_row_counts(session.store)] == ["error"]
+        assert [finding.severity for finding in check_row_counts(session.store, session.settings.input)] == ["error"]
 
 
 def test_an_unreadable_file_changes_nothing(tmp_path):

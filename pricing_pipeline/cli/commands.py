@@ -80,6 +80,39 @@ def assign(folder: Path, day: datetime) -> None:
 
 @main.command()
 @click.argument("folder", metavar="DIR", type=_FOLDER)
+def adopt(folder: Path) -> None:
+    """Run, then write the proposed experiment's settings into pricing.toml. It can be repeated."""
+    from pricing_pipeline.settings import file
+
+    project = Project(folder)
+    _run(project, is_quiet=True)
+    click.echo(f"{'Wrote into' if file.adopt(project) else 'Already in'} {project.settings}:\n")
+    click.echo(project.proposal.read_text())
+    click.echo(f"Before each hold: pricing assign {folder} --date DATE")
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+@click.option("--date", "day", type=_DATE, metavar="DATE", required=True, help="Its first day, as YYYY-MM-DD.")
+@click.option(
+    "--holdout",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.25,
+    show_default=True,
+    help="The share of categories or stores that stays at today's prices.",
+)
+@click.option("--alternate", is_flag=True, help="For a shop with few of those: take turns by period instead.")
+@click.option("--end", is_flag=True, help="End the open rollout, so that sales from DATE on do not count.")
+def rollout(folder: Path, day: datetime, holdout: float, alternate: bool, end: bool) -> None:
+    """Record the plan's prices from DATE, with a drawn holdout left at today's. Every later run reads it."""
+    project = Project(folder)
+    _run(project, rollout={"day": day.date(), "holdout": holdout, "alternate": alternate, "end": end})
+    if not end:
+        click.echo(f"Prices: {project.rollout(day.date()).resolve()}")
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=_FOLDER)
 def bandits(folder: Path) -> None:
     """Simulate a year of each way of drawing prices, and add that to the report."""
     _run(Project(folder), then=("bandits", {}))
@@ -137,7 +170,9 @@ def worker(folder: Path, warehouse: bool, concurrency: int) -> None:
     serve_steps(Project(folder), concurrency, with_warehouse=warehouse)
 
 
-def _run(project: Project, then: tuple[str, dict[str, Any]] | None = None, **request: Any) -> None:
+def _run(
+    project: Project, then: tuple[str, dict[str, Any]] | None = None, *, is_quiet: bool = False, **request: Any
+) -> None:
     """Launches the job refresh, unless it has nothing to do; and then any other job, with its own request."""
     from pricing_pipeline import last_run, progress
     from pricing_pipeline.cli.terminal import Terminal
@@ -155,4 +190,5 @@ def _run(project: Project, then: tuple[str, dict[str, Any]] | None = None, **req
 
             launch(project, job, asked)
         note = last_run.read(project)
-    terminal.show(note, project)
+    if not is_quiet:
+        terminal.show(note, project)

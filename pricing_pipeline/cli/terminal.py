@@ -1,6 +1,7 @@
 """A run as the terminal shows it."""
 
 import logging
+from pathlib import Path
 from typing import Self
 
 from rich.console import Console
@@ -9,7 +10,7 @@ from rich.text import Text
 from pricing_pipeline import progress
 from pricing_pipeline.core.errors import printable
 from pricing_pipeline.last_run import Note
-from pricing_pipeline.project import Project
+from pricing_pipeline.project import PRICES_TO, Project
 
 
 class Terminal(logging.Handler):
@@ -50,6 +51,7 @@ class Terminal(logging.Handler):
         ):
             self._console.print(printable(line))
         self._console.print()
-        if project.plan_export.exists():
-            self._console.print(f"Plan:   {project.plan_export.resolve()}")
+        files = {project.plan_export: "Plan:  "} | {project.prices_to(each): "Prices:" for each in PRICES_TO}
+        for path in filter(Path.exists, files):
+            self._console.print(f"{files[path]} {path.resolve()}")
         self._console.print(f"Report: {project.report.resolve()}")

@@ -13,12 +13,14 @@ from pricing_pipeline.defs.events import UP_TO_DATE, checks_of_step, evaluations
 from pricing_pipeline.defs.site import BANDITS, SEGMENT_QUEUE, Site, partitions_definition
 from pricing_pipeline.graph.segment import model_segment
 from pricing_pipeline.graph.segment_folder import ROWS, Segment, current_segments
-from pricing_pipeline.graph.step import ProjectStep, SegmentStep, Step
+from pricing_pipeline.graph.step import ProjectStep, Step, is_result
 from pricing_pipeline.steps import STEPS
 from pricing_pipeline.version import code_version
 
 # The schedule runs daily, so two days without a run means that it has stopped.
 _FRESH = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=50), warn_window=timedelta(hours=26))
+# Dagster's command line takes a range of partitions only if every selected asset has this.
+_IN_ONE_RUN = dg.BackfillPolicy.single_run()
 _AFTER = {"after": dg.In(dg.Nothing)}
 
 
@@ -26,7 +28,7 @@ def assets_of(site: Site, upstream: Iterable[dg.AssetKey | str]) -> list[dg.Asse
     specs = {name: _spec(site, step) for name, step in STEPS.items()}
     specs["raw_logs"] = specs["raw_logs"].merge_attributes(deps=list(upstream))
     specs["logs"] = specs["logs"].replace_attributes(partitions_def=partitions_definition(site.partitions))
-    models = [name for name, step in STEPS.items() if isinstance(step, SegmentStep) and not step.on_request]
+    models = [name for name, step in STEPS.items() if is_result(step)]
     return [
         *(_project_asset(site, step, specs[name]) for name, step in STEPS.items() if isinstance(step, ProjectStep)),
         _model_assets(site, {name: specs[name] for name in models}),
@@ -109,7 +111,7 @@ def _project_asset(site: Site, step: ProjectStep, spec: dg.AssetSpec) -> dg.Asse
         name=site.name(step.name),
         specs=[spec],
         check_specs=[check for check in _check_specs(site, step) if check.blocking],
-        backfill_policy=dg.BackfillPolicy.single_run() if spec.partitions_def else None,
+        backfill_policy=_IN_ONE_RUN,
         required_resource_keys={site.resource_key},
     )(build)
 
@@ -157,4 +159,5 @@ def _model_assets(site: Site, specs: dict[str, dg.AssetSpec]) -> dg.AssetsDefini
         keys_by_output_name={name: spec.key for name, spec in specs.items()},
         internal_asset_deps={name: {dep.asset_key for dep in spec.deps} for name, spec in specs.items()},
         can_subset=True,
+        backfill_policy=_IN_ONE_RUN,
     ).map_asset_specs(lambda spec: specs[spec.key.path[-1]].replace_attributes(deps=spec.deps, skippable=True))

@@ -83,15 +83,21 @@ def sensors_of(site: Site) -> list[dg.SensorDefinition]:
     @dg.sensor(job_name=site.name(MODELS), **looking("backfilled_logs"))
     def backfilled_logs(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Brings the results up to date after a run that loaded logs and did not go on to them."""
-        records = context.instance.get_run_records(limit=_RECENT_RUNS)
-        for record in [each for each in records if site.owns(each.dagster_run)][:1]:
-            run, selected = record.dagster_run, record.dagster_run.asset_selection or ()
-            if run.is_success and site.key("logs") in selected and site.key("checked_logs") not in selected:
+        instance, nothing = context.instance, dg.SkipReason("No backfill has left the results behind.")
+        loaded, checked = (
+            instance.get_latest_materialization_event(site.key(name)) for name in ("logs", "checked_logs")
+        )
+        if not loaded or (checked and checked.timestamp > loaded.timestamp) or last_run.is_up_to_date(project):
+            return nothing
+        for record in instance.get_run_records(limit=_RECENT_RUNS):
+            run = record.dagster_run
+            if run.run_id == loaded.run_id and run.is_success:
                 if "dagster/backfill" in run.tags and time.time() - (record.end_time or 0) < _SECONDS_TO_GO_ON:
                     return dg.SkipReason("The backfill may go on to the results itself.")
-                if not last_run.is_up_to_date(project):
-                    return dg.RunRequest(run_key=run.run_id)
-        return dg.SkipReason("No backfill has left the results behind.")
+                return dg.RunRequest(run_key=run.run_id)
+            if site.owns(run):  # a later run, or that one unfinished
+                break
+        return nothing
 
     @dg.run_failure_sensor(**looking("crashed_runs"))
     def crashed_runs(context: dg.RunFailureSensorContext) -> None:

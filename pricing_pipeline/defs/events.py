@@ -80,7 +80,7 @@ def report_dates(
 def checks_of_step(step: Step) -> Mapping[str, str]:
     """What people read is also checked for being behind."""
     is_read = step.name in ("report", "warehouse")
-    return {**step.checks, UP_TO_DATE: "Nothing above it has been rebuilt without it."} if is_read else step.checks
+    return {**step.checks, UP_TO_DATE: "It has every change that has been read."} if is_read else step.checks
 
 
 def findings_of(session: Session, step: Step) -> pd.DataFrame:
@@ -93,7 +93,7 @@ def evaluations(site: Site, session: Session, step: Step) -> Iterator[dg.AssetCh
         return dg.AssetCheckEvaluation(site.key(step.name), name, not faults, metadata, severity=severity)
 
     if UP_TO_DATE in checks_of_step(step):
-        behind = session.behind(step.name)
+        behind = session.behind(step.name) or ["logs"] * bool(waiting_dates(session.store))
         advice = f"Behind: {some_of(behind)}. Launch the job {site.name(REFRESH)}, or run `pricing run`."
         yield evaluation(UP_TO_DATE, behind, False, {"what to do": advice} if behind else {})
     findings = findings_of(session, step) if step.checks else pd.DataFrame()

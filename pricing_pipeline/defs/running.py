@@ -32,10 +32,12 @@ def plain_failures(context: Context, site: Site, name: str) -> Iterator[None]:
 def require_deps(site: Site, session: Session, names: Sequence[str]) -> None:
     """Dagster stops only the run in which a check failed. This holds in every other run too."""
     if behind := session.behind(*_deps_of(session, names)):
-        job = REFRESH if {"raw_logs", "logs"} & set(behind) else MODELS
+        is_blocked = behind[0] == "checked_logs" and not session.built("checked_logs")
+        job = REFRESH if is_blocked or {"raw_logs", "logs"} & set(behind) else MODELS
         raise PricingError(
             f"{names[0]} needs {behind[0]}, which has failed or has not run since the files, settings or code changed. "
-            f"Launch the job {site.name(job)}, or run `pricing run`."
+            + "Mend any file that its checks name. " * is_blocked
+            + f"Launch the job {site.name(job)}, or run `pricing run`."
         )
 
 
@@ -73,7 +75,7 @@ def build(context: Context, site: Site, step: Step, *, is_output: bool = True) -
     yield from _checks(context, site, session, step)
     for name in result.renews:
         yield from build(context, site, session.steps[name], is_output=False)
-    if version != before and site.key("warehouse") not in (context.run.asset_selection or [site.key("warehouse")]):
+    if version != before and not _goes_on_to_the_warehouse(context.run, site):
         # Dagster's own mark for an asset that is behind does not pass through partitions, nor beyond one link.
         for output in (each for each in session.steps.values() if events.UP_TO_DATE in events.checks_of_step(each)):
             yield from events.evaluations(site, session, output) if session.built(output.name) else ()
@@ -84,6 +86,11 @@ def as_result(evaluation: dg.AssetCheckEvaluation) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(**{name: getattr(evaluation, name) for name in names})
 
 
+def _goes_on_to_the_warehouse(run: dg.DagsterRun, site: Site) -> bool:
+    """A run of a host's own job does not say what it selects, and so is taken not to."""
+    return site.key("warehouse") in run.asset_selection if run.asset_selection else run.job_name in map(site.name, JOBS)
+
+
 def _deps_of(session: Session, names: Sequence[str]) -> set[str]:
     steps = session.steps
     return {dep for name in names for dep in steps[name].deps if not steps[dep].on_request} - set(names)
@@ -92,7 +99,13 @@ def _deps_of(session: Session, names: Sequence[str]) -> set[str]:
 def _dates_of(context: Context, site: Site) -> list[date]:
     if not (context.has_partition_key or context.has_partition_key_range):
         return []
-    first, last = map(date.fromisoformat, context.partition_key_range)
+    if context.has_partition_key:
+        ends = [date.fromisoformat(context.partition_key)] * 2
+    else:
+        ends = [date.fromisoformat(key) for key in context.partition_key_range]
+    first, last = ends
+    if not site.partitions.first <= last <= (site.partitions.end or date.max):
+        raise PricingError(f"{last} is no longer a partition of logs. Reload the code location, and launch again.")
     return [first + timedelta(days) for days in range(0, (last - first).days + 1, site.partitions.period_days)]
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -72,11 +73,8 @@ class Inputs:
 
     @property
     def fit(self) -> DemandFit | None:
-        def read() -> DemandFit | None:
-            tables = {name: self.query(f"FROM {name}") for name in self.steps["demand_parameters"].table_names}
-            return DemandFit.from_tables(tables) if len(tables["demand_model"]) else None
-
-        return self._once("fit", read, "demand_parameters")
+        folder = self.segment.folder(self.project, "demand_parameters")
+        return self._once("fit", lambda: fit_in(folder), "demand_parameters")
 
     @property
     def candidates(self) -> list[Policy]:
@@ -131,8 +129,8 @@ def model_segment(project: Project, segment: Segment, steps: Mapping[str, Step],
     settings = load_settings(project.settings)
     if (segment.instructions, segment.code_version) != (instructions_of(project, settings), code_version()):
         raise PricingError(
-            "The settings or the code have changed since the run began, or differ on this worker. Give every worker "
-            "the same release, and launch the job again."
+            "The settings or the code have changed since the run began. Run again; on Celery, first give every worker "
+            "the same release."
         )
     with scratch_store(settings.operations.database_memory_gib) as store:
         splitting.attach(store, segment.folder(project, ROWS))
@@ -155,6 +153,12 @@ def model_segment(project: Project, segment: Segment, steps: Mapping[str, Step],
             splitting.attach_results(store, step.tables, done)
     if settings.model.segment_by:
         progress.say("segment", segment.name)
+
+
+def fit_in(folder: Path) -> DemandFit | None:
+    """From a segment's folder of demand_parameters."""
+    tables = {path.stem: pd.read_parquet(path).drop(columns="segment") for path in folder.glob("demand_*.parquet")}
+    return DemandFit.from_tables(tables) if len(tables["demand_model"]) else None
 
 
 def load_results(session: Session, step: Step) -> Result:

@@ -21,6 +21,7 @@ from pricing_pipeline.storage.store import Store
 
 ROWS = "segment_files"  # the asset, and so the folder, that has a segment's rows
 PAGE = "report.html"
+_COUNT = "count_of_files"
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,9 @@ def make_current(project: Project, store: Store, segments: list[Segment]) -> Non
     keys = {each.key for each in segments}
     for folder in (path for path in project.segment_files.glob("*") if path.name not in keys):
         shutil.rmtree(folder, ignore_errors=True)
+    for folder in list(project.segment_files.glob("*/*")):
+        if not (folder / _COUNT).exists() or (folder / _COUNT).read_text() != str(len(list(folder.rglob("*")))):
+            shutil.rmtree(folder, ignore_errors=True)  # some of it has been deleted
 
 
 @contextmanager
@@ -85,6 +89,7 @@ def creating(project: Project, folder: Path) -> Iterator[Path]:
     """A draft to fill, which then becomes `folder`, unless another step has got there first."""
     with scratch_folder(project) as draft:
         yield draft
+        (draft / _COUNT).write_text(str(len(list(draft.rglob("*"))) + 1))
         for path in (*draft.rglob("*"), draft):
             flush(path)
         folder.parent.mkdir(exist_ok=True)

@@ -26,6 +26,13 @@ from pricing_pipeline.storage.store import Store
 from pricing_pipeline.version import code_version
 
 
+class Rollout(BaseModel, extra="forbid"):
+    day: date
+    holdout: float = 0.25
+    alternate: bool = False
+    end: bool = False  # the open one, from that day
+
+
 class Request(BaseModel, extra="forbid"):
     """What a run does beyond bringing its assets up to date."""
 
@@ -35,6 +42,7 @@ class Request(BaseModel, extra="forbid"):
     restate: tuple[tuple[str, ...], date | None] | None = None  # the products, or all; and since when
     withdraw: date | None = None
     draw_for: date | None = None
+    rollout: Rollout | None = None
 
 
 class Session:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pricing_pipeline.graph.session import Session
 
 Figures = dict[str, Any]
-# Among a step's deps, this stands for every other step that models a segment.
+# Among a step's deps, this stands for every other result, and for a step on the project also those with a section.
 EVERY_RESULT = "*"
 
 
@@ -86,6 +86,11 @@ def with_ancestors(steps: Mapping[str, Step], names: Iterable[str]) -> list[Step
         if step.name in needed:
             needed.update(name for name in step.deps if not steps[name].on_request)
     return [step for step in steps.values() if step.name in needed]
+
+
+def is_result(step: Step) -> bool:
+    """Whether it models each segment in every run."""
+    return isinstance(step, SegmentStep) and not step.on_request
 
 
 def _named(run: Callable[..., Result], tables: Sequence[pa.DataFrameSchema]) -> dict[str, Any]:

@@ -132,10 +132,10 @@ def layout_of(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
 
 def schema_of(kind: Kind, settings: Settings) -> pa.DataFrameSchema:
     schema = PRODUCTS if kind == "products" else logs_schema(settings.model.controls)
-    own = settings.own_segment_column
     if kind == "logs" and settings.input.roll_up and ORDER_ID not in schema.columns:
         schema = with_columns(schema, {**schema.columns, ORDER_ID: text("The order.", nullable=True)})
-    return schema.add_columns({own: text("The segment.", nullable=True)}) if own else schema
+    own = {name: text("A group of series.", nullable=True) for name in settings.own_columns}
+    return schema.add_columns(own) if own else schema
 
 
 def known_names(settings: Settings) -> list[str]:

@@ -102,9 +102,9 @@ def require_agreement(sources: pd.DataFrame, settings: Settings, raw: Path) -> N
                 f'pricing.toml: [columns] {ours} = "{theirs}", but no file has that column. Correct or remove the line.'
                 + did_you_mean(theirs, [name for each in facts.values() for name in each.unused])
             )
-    if (own := settings.own_segment_column) and not any(own in each.headers for each in facts.values()):
+    for own in (own for own in settings.own_columns if not any(own in each.headers for each in facts.values())):
         raise InputError(
-            f'pricing.toml: [model] segment_by = "{own}", but no file in raw/ has that column.'
+            f'pricing.toml: {settings.own_columns[own]} = "{own}", but no file in raw/ has that column.'
             + did_you_mean(own, [name for each in facts.values() for name in each.unused] + ["category", "store_id"])
         )
     for key in set(settings.input.start_dates) - {each.start_key for each in facts.values()}:

@@ -37,6 +37,7 @@ def _render(template: str, results: Results, verdict: Verdict, **more: object) -
     return environment.get_template(template).render(
         **more,
         sections=[environment.from_string(section) for section in results.sections],
+        leading=[environment.from_string(section) for section in results.leading],
         r=results,
         verdict=verdict,
         shop_in_words=shop_in_words,

@@ -148,3 +148,18 @@ def bandit_regret(axes: Axes, results: Results) -> None:
     for (strategy, rows), (colour, line) in zip(table.groupby("strategy", sort=False), _STYLES, strict=False):
         axes.plot(rows["week"], rows["regret_percent"], color=colour, linestyle=line, label=STRATEGIES[strategy])
     axes.set(xlabel="Week", ylabel=f"Simulated {table['measure'].iloc[0]} lost so far\n(% of the year's best)")
+
+
+@chart
+def rollout(axes: Axes, results: Results) -> None:
+    table = results.rollout_readings.set_index("date")[["lift", "ci_low", "ci_high", "forecast"]] * 100
+    days = (table.index - results.rollout_status["start"].iloc[0]).days + 1
+    (colour, _), (other, _) = _STYLES[:2]
+    axes.fill_between(days, table["ci_low"], table["ci_high"], color=colour, alpha=0.15, linewidth=0)
+    axes.plot(days, table["lift"], color=colour, marker=".", label="measured against the holdout")
+    axes.plot(days, table["forecast"], color=other, linestyle="--", label="the plan's forecast")
+    axes.axhline(0, color=INK, linewidth=0.8)
+    # The first days' band is far wider than all that matters.
+    shown = [0, *table[["lift", "forecast"]].stack().dropna(), *table.dropna(subset="ci_low").iloc[-1].dropna()]
+    margin = 0.3 * (max(shown) - min(shown)) + 1
+    axes.set(xlabel="Days since it began", ylabel="Lift so far (%)", ylim=(min(shown) - margin, max(shown) + margin))

@@ -45,6 +45,7 @@ class Results:
     origin: str
     sections: Sequence[str]  # templates that steps bring
     segment: str | None = None  # whose own page this is
+    leading: Sequence[str] = ()  # those that come before the model's own
     answer_key: pd.DataFrame | None = None
     is_bandit_study_current: bool = True
     _read: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -70,8 +71,14 @@ class Results:
 
     @property
     def proposal(self) -> pd.DataFrame:
-        """The experiment to run, if any. One set of settings serves every segment, so it is the longest of theirs."""
-        return self.experiment_design.query("chosen").nlargest(1, ["weeks", "products"])
+        """One set of settings serves every segment: the shortest that is long enough for half of their earnings.
+
+        Segments for which none is advised have no say, unless that is all of them.
+        """
+        chosen = self.experiment_design.query("advised" if self.experiment_design["advised"].any() else "chosen")
+        chosen = chosen.sort_values(["weeks", "products"], kind="stable")
+        earnings = chosen["weekly_earnings"].clip(lower=0)
+        return chosen[2 * earnings.cumsum() >= earnings.sum()].head(1)
 
     @property
     def failed_checks(self) -> pd.DataFrame:

@@ -10,17 +10,17 @@ from pricing_pipeline.core.errors import counted
 from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, term_named
 from pricing_pipeline.report.results import Results
 
-Tone = Literal["plan", "flat", "caution", "none"]
+Tone = Literal["plan", "flat", "caution", "none", "stop"]
 HOLD_OUT = (
-    "To confirm the plan, keep today's prices in some whole categories or stores, picked at random. Never split a "
-    "category: its products may take each other's sales."
+    "To confirm the plan, start it with `pricing rollout`, which keeps today's prices in some whole categories or "
+    "stores, picked at random. Never split a category: its products may take each other's sales."
 )
 _SERIOUS_CHECKS = ["model_fit", "switching", "identification", "simulator_agreement", "backtest"]
 
 VERDICT = table(
     "verdict",
     "The run's conclusion in words, in one row.",
-    tone=text("plan, flat, caution or none."),
+    tone=text("plan, flat, caution, none, or stop for a rollout that lost."),
     headline=text("The recommendation."),
     estimate=text("The best sustained estimate that is not in-sample.", nullable=True),
     gain=text("What the plan should earn, or why there is none."),
@@ -54,6 +54,8 @@ def _advice(results: Results) -> tuple[Tone, str, str]:
         return "none", "No price plan: keep your prices for now.", next_step
     if results.policy_values.set_index("policy").loc["plan", "gain_ci_low"] <= 0:
         headline = "No clear gain: the plan is not shown to beat your current pricing."
+        if len(results.experiment_design) and not results.experiment_design["advised"].any():
+            return "flat", headline, "Keep your prices. A further experiment would cost more than it teaches."
         return "flat", headline, "Keep your prices, or randomise for longer to narrow the interval."
     if results.is_observational:
         return "caution", f"From observational evidence only: {_moves(results)}.", _experiment(results)
@@ -73,7 +75,7 @@ def _experiment(results: Results) -> str:
         return (
             f"Run the proposed experiment: random prices on {counted(design.products, 'product')}, held for "
             f"{design.hold_days} days each, for {design.weeks} weeks. "
-            "Add experiment.toml to pricing.toml, then draw prices with the assign command."
+            "Adopt it with `pricing adopt`, then draw prices with the assign command."
         )
     return "Run an experiment with the assign command, once the logs and the rules leave some product two prices."
 
@@ -136,7 +138,7 @@ def _evidence(results: Results) -> str:
 def _confirmation(results: Results) -> str:
     step = HOLD_OUT
     at_edge, planned = int(results.plan_products["edge"].notna().sum()), len(results.plan_products)
-    if 2 * at_edge > planned:
+    if 2 * at_edge > planned and results.experiment_design["advised"].any():
         step += f" {at_edge:,} of {planned:,} prices are at the edge of the ladder, so test a step further."
     return step
 

@@ -1,14 +1,17 @@
 """pricing.toml: read it, or say which line of it to change; and the commented one that a project starts with."""
 
 import json
+import shutil
 import tomllib
 from importlib.resources import files
 from pathlib import Path
 
+import tomlkit
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from pricing_pipeline.core.errors import InputError, did_you_mean
+from pricing_pipeline.project import Project, replacing
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.settings.policies import Candidate, PromotionSettings
 
@@ -34,6 +37,23 @@ def load_settings(path: Path) -> Settings:
         ) from None
     except ValidationError as error:
         raise InputError("\n".join(f"{path.name}: {_explain(fault)}" for fault in error.errors())) from None
+
+
+def adopt(project: Project) -> bool:
+    """Writes the proposed experiment's settings into pricing.toml, and keeps all else. False if they were there."""
+    if not project.proposal.exists():
+        raise InputError("No experiment is proposed. The report says why.")
+    path = project.settings.resolve()
+    before = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+    document = tomlkit.parse(before)
+    document.setdefault("experiment", tomlkit.table()).update(tomllib.loads(project.proposal.read_text())["experiment"])
+    if is_new := document.unwrap() != tomllib.loads(before):
+        with replacing(path) as draft:
+            if path.exists():
+                shutil.copy(path, draft)  # for its permissions: it may hold a webhook's address
+            draft.write_text(tomlkit.dumps(document), encoding="utf-8")
+            load_settings(draft)
+    return is_new
 
 
 def _explain(fault: ErrorDetails) -> str:

@@ -146,6 +146,10 @@ class Settings(Section):
             if name_key(own) in map(name_key, known):
                 raise ValueError(f"[model] segment_by must be category, store_id or a column of your own, not {own}")
             known.append(own)
+        if (own := self.experiment.options.own_column) and own != self.own_segment_column:
+            if name_key(own) in map(name_key, known):
+                raise ValueError("[experiment] unit must be series, product, category, store or a column of your own")
+            known.append(own)
         for name, theirs in self.columns.items():
             if name not in known:
                 reverse = f' Write it the other way round: {theirs} = "{name}".' if theirs in known else ""
@@ -166,6 +170,15 @@ class Settings(Section):
     def own_segment_column(self) -> str | None:
         """That column, if it is read for segment_by alone."""
         return None if self.segment_column in _SEGMENT_COLUMNS else self.segment_column
+
+    @property
+    def own_columns(self) -> dict[str, str]:
+        """The user's own columns that group series, each with the setting that names it."""
+        columns = {
+            self.own_segment_column: "[model] segment_by",
+            self.experiment.options.own_column: "[experiment] unit",
+        }
+        return {column: setting for column, setting in columns.items() if column}
 
     def within(self, product_ids: Iterable[str]) -> Self:
         """For a segment, which has only some of the products that the rules name."""
@@ -191,7 +204,8 @@ class Settings(Section):
     def for_reading(self) -> str:
         """The settings that decide which rows a file gives."""
         model = {"controls", "segment_by"} if self.own_segment_column else {"controls"}
-        return self.model_dump_json(include={"columns": True, "input": True, "model": model})
+        unit = {"unit"} if self.experiment.options.own_column else set()
+        return self.model_dump_json(include={"columns": True, "input": True, "model": model, "experiment": unit})
 
     @property
     def for_results(self) -> dict[str, Any]:

@@ -4,12 +4,13 @@ import re
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from pricing_pipeline.core.experiments.options import DrawOptions, Strategy
+from pricing_pipeline.core.experiments.options import UNIT_COLUMNS, DrawOptions, Strategy
 from pricing_pipeline.core.policies.preset import Promotions, RandomMix
 from pricing_pipeline.core.policies.rules import Rules
 
+Name = Annotated[str, Field(coerce_numbers_to_str=True)]
 Multiplier = Annotated[float, Field(gt=0, le=10)]
 OwnPolicy = Literal["rule", "greedy", "fixed", "optimal", "q_learning"]
 _RESERVED = r"(rule|greedy|fixed|optimal|plan|q_learning.*|constant_[\d.]+|best_for_.*)"
@@ -97,8 +98,22 @@ class ExperimentSettings(Section):
     window_days: int | None = None
     reward_delay_days: int = 0
     seed: Annotated[int, Field(lt=2**63)] = 0
+    unit: Annotated[str, Field(pattern=r"^[^\W_]", max_length=100)] = DrawOptions.unit
+    category_share: float = DrawOptions.category_share
+    products: tuple[Name, ...] = ()
+    categories: tuple[Name, ...] = ()
+    stores: tuple[Name, ...] = ()
+    exclude_products: tuple[Name, ...] = ()
+    exclude_categories: tuple[Name, ...] = ()
+    exclude_stores: tuple[Name, ...] = ()
     weeks: Annotated[int, Field(ge=1)] | None = None
     automate: bool = False
+
+    @field_validator("unit")
+    @classmethod
+    def _by_our_name(cls, unit: str) -> str:
+        names = {"series": "series"} | {each: ours for ours, column in UNIT_COLUMNS.items() for each in (ours, column)}
+        return names.get(unit.lower(), unit)
 
     @model_validator(mode="after")
     def _are_sound(self) -> Self:
@@ -112,4 +127,5 @@ class ExperimentSettings(Section):
 
 class DesignSettings(Section):
     precision: Annotated[float, Field(gt=0)] = 0.5
+    gain_precision: Annotated[float, Field(gt=0)] | None = None
     budget: Annotated[float, Field(gt=0)] | None = None

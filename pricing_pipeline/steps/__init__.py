@@ -5,16 +5,19 @@ from dataclasses import replace
 from graphlib import TopologicalSorter
 from importlib import import_module
 
-from pricing_pipeline.graph.step import EVERY_RESULT, SegmentStep, Step
+from pricing_pipeline.graph.step import EVERY_RESULT, Step, is_result
 
 
 def _find_steps() -> dict[str, Step]:
     modules = [import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
     steps = {each.name: each for module in modules for each in vars(module).values() if isinstance(each, Step)}
-    results = [name for name, step in steps.items() if isinstance(step, SegmentStep) and not step.on_request]
+    results = [name for name, step in steps.items() if is_result(step)]
+    shown = [name for name, step in steps.items() if step.section]
     for name, step in steps.items():
         if EVERY_RESULT in step.deps:
-            steps[name] = replace(step, deps=sorted({*step.deps, *results} - {EVERY_RESULT, name}))
+            steps[name] = replace(
+                step, deps=sorted({*step.deps, *results, *(() if is_result(step) else shown)} - {EVERY_RESULT, name})
+            )
     order = TopologicalSorter({name: step.deps for name, step in steps.items()}).static_order()
     return {name: steps[name] for name in order}
 

@@ -35,9 +35,14 @@ from pricing_pipeline.storage.staging import accept_current, mark_blocking
 def checked_logs(session: Session) -> Result:
     """The logs and products, once every line of every file is accounted for. No model reads them before."""
     store, limit = session.store, session.settings.checks.max_rejected_share
-    found = [*check_row_counts(store), *check_sources(store, session.settings), *check_rejected_rows(store, limit)]
+    found = [
+        *check_row_counts(store, session.settings.input),
+        *check_sources(store, session.settings),
+        *check_rejected_rows(store, limit),
+    ]
     errors = [finding.message for finding in found if finding.severity == "error"]
     findings = findings_table([*found, *check_prices_charged(store)])
+    store.execute("DELETE FROM findings WHERE NOT list_contains(?, asset)", list(session.steps))
     store.replace_findings("checked_logs", findings)
     if errors:
         mark_blocking(store, sources_over_limit(store, limit))

@@ -12,6 +12,7 @@ EXPERIMENT_DESIGN = table(
     "experiment_design",
     "Experiments that the shop could run next, of which one is proposed.",
     chosen=flag("Whether this is the one proposed."),
+    advised=flag("Whether it is also worth running: always, until there is a plan or where [design] sets a goal."),
     hold_days=count("How long each price is held."),
     weeks=count("How long it runs."),
     products=count("How many take part."),
@@ -19,6 +20,10 @@ EXPERIMENT_DESIGN = table(
     highest=number("Its highest."),
     std_error=number("Expected, of the long-run slope from this experiment alone."),
     precision=number("Half the width of its 95% interval."),
+    gain_precision=number("Half the width of the 95% interval of a plan's gain, over its horizon."),
+    worth=number("What the better prices that it leads to should add in a year, on average."),
+    category_share=number("The chance that a category draws as one."),
+    weekly_earnings=number("Of all the series on sale, for scale."),
     cost=number("Against the best fixed prices; against list prices where slopes are assumed."),
     cost_percent=number("Of what those prices earn on the products that take part.", nullable=True),
     meets_goal=flag("Whether it reaches the precision, or keeps to the budget."),
@@ -33,13 +38,25 @@ def experiment_design(inputs: Inputs) -> Result:
     inputs.require_on_sale()
     settings, panel = inputs.settings, inputs.panel
     shop, basis = planning_shop(panel, inputs.fit)
-    goal = Goal(**dict(settings.design))
-    designs = design_experiment(shop, basis, noise_of(panel, inputs.fit), settings.ladder, settings.rules.rules(), goal)
+    goal = Goal(
+        **dict(settings.design), horizon_days=settings.plan.days, is_the_users=bool(settings.design.model_fields_set)
+    )
+    designs = design_experiment(
+        shop,
+        basis,
+        noise_of(panel, inputs.fit),
+        settings.ladder,
+        settings.rules.rules(),
+        goal,
+        settings.experiment.options,
+        inputs.fit,
+    )
     chosen = designs[designs["chosen"]].iloc[0]
     figures = {
         "length (weeks)": int(chosen["weeks"]),
         "precision (long-run slope, plus or minus)": float(chosen["precision"]),
         f"cost ({inputs.money(chosen['measure'])})": float(chosen["cost"]),
+        f"worth ({inputs.money(chosen['measure'])}, in a year)": float(chosen["worth"]),
     }
     return Result({"experiment_design": designs}, figures)
 

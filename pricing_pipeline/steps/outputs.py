@@ -13,16 +13,28 @@ from pricing_pipeline.demo import read_answer_key
 from pricing_pipeline.graph.segment import Inputs
 from pricing_pipeline.graph.segment_folder import PAGE, Segment, current_segments
 from pricing_pipeline.graph.session import Session
-from pricing_pipeline.graph.step import EVERY_RESULT, Result, project_step, segment_step
+from pricing_pipeline.graph.step import (
+    EVERY_RESULT,
+    ProjectStep,
+    Result,
+    SegmentStep,
+    Step,
+    is_result,
+    project_step,
+    segment_step,
+)
 from pricing_pipeline.project import Project, replacing
 from pricing_pipeline.report.changes import EARLIER, changes_since
 from pricing_pipeline.report.overview import overall_verdict, segment_row
 from pricing_pipeline.report.page import render_report, render_segment
 from pricing_pipeline.report.results import Results
 from pricing_pipeline.report.verdict import VERDICT, verdict_of
+from pricing_pipeline.report.watching import in_the_light_of_events, standing_advice
+from pricing_pipeline.storage import splitting
 from pricing_pipeline.storage.access import publish
 from pricing_pipeline.storage.layout import FORMAT_VERSION
 from pricing_pipeline.storage.provenance import current_files, last_different_run, record_run
+from pricing_pipeline.storage.rollouts import keep_fits
 from pricing_pipeline.version import code_version
 
 SEGMENTS = table(
@@ -43,6 +55,14 @@ SEGMENTS = table(
     **interval("that gain", "gain_", nullable=True),
     page=text("Its own report, relative to the project."),
 )
+_OF_THE_ROLLOUT = "FROM rollouts SEMI JOIN rollout_status USING (start)"
+_PRICES_TO = {
+    "stop": f"SELECT DISTINCT product_id, store_id, today_price AS price {_OF_THE_ROLLOUT} ORDER BY ALL",
+    "adopt": f"""
+        SELECT product_id, store_id, date, until, plan_price AS price {_OF_THE_ROLLOUT} WHERE washout_days IS NULL
+        UNION SELECT product_id, store_id, NULL, NULL, plan_price {_OF_THE_ROLLOUT} WHERE washout_days > 0 ORDER BY ALL
+    """,
+}
 _OUR_PAGES = "*-" + "[0-9a-f]" * 8 + ".html"
 
 
@@ -50,7 +70,7 @@ _OUR_PAGES = "*-" + "[0-9a-f]" * 8 + ".html"
 def segments(inputs: Inputs) -> Result:
     project, settings, segment = inputs.project, inputs.settings, inputs.segment
     origin = f"Code {segment.code_version}"
-    sections = [step.section for step in inputs.steps.values() if step.section and not step.on_request]
+    sections = [step.section for step in inputs.steps.values() if step.section and is_result(step)]
     results = Results(inputs.query, project.title, settings, origin, sections, segment=segment.name)
     verdict = verdict_of(results)
     # The page of a shop that is one segment is the report itself.
@@ -61,7 +81,7 @@ def segments(inputs: Inputs) -> Result:
 
 @project_step(
     VERDICT,
-    deps=["checked_logs", "segment_files", "bandit_study", EVERY_RESULT],
+    deps=["checked_logs", "segment_files", EVERY_RESULT],
     group="outputs",
     kinds=["html"],
     watches=lambda project: last_run.state_of(project.outputs()),
@@ -74,19 +94,22 @@ def report(session: Session) -> Result:
         project.title,
         session.settings,
         f"Run {session.run_id}, code {code_version()}",
-        [step.section for step in session.steps.values() if step.section and (step.on_request or not segment_by)],
+        [step.section for step in session.steps.values() if _is_on_the_main_page(step, segment_by)],
         answer_key=None if segment_by else read_answer_key(project),
+        leading=[step.section for step in session.steps.values() if step.section and isinstance(step, ProjectStep)],
         is_bandit_study_current=not session.behind("bandit_study"),
     )
-    verdict = overall_verdict(results) if segment_by else verdict_of(results)
+    verdict = in_the_light_of_events(overall_verdict(results) if segment_by else verdict_of(results), results)
     run_id = last_different_run(store, session.instructions)
     earlier = {name: store.frame(query, run_id) for name, query in EARLIER.items()}
     changes = changes_since(earlier, results, current_files(store), session.instructions, code_version())
     _write_segment_pages(project, current_segments(store) if segment_by else [])
     _write(project.report, render_report(results, verdict, changes))
     spells = store.frame("FROM plan_spells ORDER BY product_id, store_id, date")
-    # With a byte order mark, so that Excel reads it as UTF-8.
-    _write(project.plan_export, "\ufeff" + to_csv(spells) if len(spells) else None)
+    advice = standing_advice(results)
+    _write_table(project.plan_export, spells if advice != "stop" else None)  # the holdout has refuted it
+    for each, query in _PRICES_TO.items():
+        _write_table(project.prices_to(each), store.frame(query) if each == advice else None)
     _write(project.proposal, next(iter(results.proposal["settings"]), None))
     store.replace(VERDICT, pd.DataFrame([vars(verdict)]))
     return Result(figures={"verdict": verdict.headline, "path": project.report.resolve()}, outcome=project.report.name)
@@ -104,6 +127,10 @@ def warehouse(session: Session) -> Result:
     """warehouse.duckdb: a read-only snapshot of every table, swapped into place whole."""
     project = session.project
     record_run(session.store, session.run_id, session.instructions)
+    planned = session.store.frame("FROM plan_status WHERE planned")
+    names = set(planned.get("segment", [splitting.WHOLE_SHOP] * len(planned)))
+    segments = (each for each in current_segments(session.store) if each.name in names)
+    keep_fits(session.store, {each.name: each.folder(project, "demand_parameters") for each in segments})
     publish(project, session.store)
     figures = {"path": project.snapshot.resolve(), "format_version": FORMAT_VERSION}
     return Result(figures=figures, outcome=project.snapshot.name)
@@ -117,6 +144,15 @@ def _write_segment_pages(project: Project, segments: list[Segment]) -> None:
             shutil.copyfile(source, draft)
     for page in set(project.segment_pages.glob(_OUR_PAGES)).difference(pages):
         page.unlink()
+
+
+def _is_on_the_main_page(step: Step, segment_by: str | None) -> bool:
+    return bool(step.section) and isinstance(step, SegmentStep) and (step.on_request or not segment_by)
+
+
+def _write_table(path: Path, rows: pd.DataFrame | None) -> None:
+    """With a byte order mark, so that Excel reads it as UTF-8."""
+    _write(path, None if rows is None or rows.empty else "\ufeff" + to_csv(rows))
 
 
 def _write(path: Path, text: str | None) -> None:

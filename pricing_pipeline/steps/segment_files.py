@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 from pricing_pipeline.core.contracts.findings import findings_table
 from pricing_pipeline.core.errors import counted
+from pricing_pipeline.core.experiments.units import require_known_participants
 from pricing_pipeline.core.policies.preset import require_known_names
 from pricing_pipeline.graph.candidates import candidates_of
 from pricing_pipeline.graph.segment_folder import ROWS, Segment, creating, make_current, scratch_folder
@@ -47,8 +48,9 @@ def segment_files(session: Session) -> Result:
 def _require_known_names(session: Session) -> None:
     """Only the whole catalogue can tell a misspelt name from one that is in another segment."""
     catalogue = session.store.frame(
-        "SELECT DISTINCT product_id, category FROM segment_series LEFT JOIN products USING (product_id)"
+        "SELECT product_id, store_id, category FROM segment_series LEFT JOIN products USING (product_id)"
     )
     session.settings.rules.rules().require_known(catalogue["product_id"])
+    require_known_participants(catalogue, session.settings.experiment.options)
     for candidate in candidates_of(session.project, session.settings):
         require_known_names(candidate, catalogue)

@@ -5,9 +5,10 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pandas as pd
+import pandera.pandas as pa
 
 from pricing_pipeline.core.contracts.spreadsheets import from_csv, to_csv
-from pricing_pipeline.core.contracts.stored import ASSIGNMENTS
+from pricing_pipeline.core.contracts.stored import ASSIGNMENTS, ROLLOUT_TABLES
 from pricing_pipeline.core.contracts.tables import conform
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.project import Project, replacing
@@ -24,14 +25,11 @@ COVERS = """
 """
 
 
-def record_decision(project: Project, decision: pd.DataFrame) -> None:
+def write_once(path: Path, rows: pd.DataFrame, schema: pa.DataFrameSchema) -> None:
     """Call with the project locked. The file is the decision, and the database only follows it."""
-    path = project.decision(decision["date"].iloc[0].date())
-    path.parent.mkdir(exist_ok=True)
-    if path.exists():
-        raise FileExistsError(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
-        draft.write_bytes(to_csv(conform(decision, ASSIGNMENTS)).encode())
+        draft.write_bytes(to_csv(conform(rows, schema)).encode())
 
 
 def withdraw(project: Project, store: Store, settings: Settings, day: date) -> Path:
@@ -53,9 +51,12 @@ def withdraw(project: Project, store: Store, settings: Settings, day: date) -> P
 
 def load_decisions(project: Project, store: Store) -> None:
     paths = [*project.assignments.glob(f"{_DAY}.csv"), *project.assignments.glob(f"withdrawn/{_DAY}_at_*.csv")]
+    # A rollout's own file is written last, so its others count only with it.
+    for start in (path.stem for path in project.assignments.glob(f"rollouts/{_DAY}.csv")):
+        paths += filter(Path.exists, (project.rollout(date.fromisoformat(start), part) for part in ROLLOUT_TABLES))
     on_disk = {path.relative_to(project.assignments).as_posix(): path.read_bytes() for path in sorted(paths)}
     stored = dict(store.rows("FROM staging.decisions"))
-    for name in sorted(name for name in on_disk.keys() - stored.keys() if "/" in name):
+    for name in sorted(name for name in on_disk.keys() - stored.keys() if name.startswith("withdrawn/")):
         day, moment = Path(name).stem.split("_at_", 1)
         original = f"{day}.csv"
         with store.transaction():
@@ -74,20 +75,28 @@ def load_decisions(project: Project, store: Store) -> None:
                 f"assignments/{name} differs from the decision as it was drawn, which never changes. Move the file "
                 "away, and the next run restores it."
             )
-    for name in (name for name in on_disk.keys() - stored.keys() if "/" not in name):
+    for name in (name for name in on_disk.keys() - stored.keys() if not name.startswith("withdrawn/")):
         with store.transaction():
-            _store(store, name, on_disk[name], "assignments")
+            if name.startswith("rollouts/"):
+                start, *part = Path(name).stem.partition("_")
+                schema = ROLLOUT_TABLES["".join(part)]
+                _store(store, name, on_disk[name], str(schema.name), schema, start=start)
+            else:
+                _store(store, name, on_disk[name], "assignments")
 
 
-def _store(store: Store, name: str, content: bytes, table: str, **further: str) -> None:
+def _store(
+    store: Store, name: str, content: bytes, table: str, schema: pa.DataFrameSchema = ASSIGNMENTS, **further: str
+) -> None:
     try:
-        decision = conform(from_csv(io.BytesIO(content)), ASSIGNMENTS)
+        decision = conform(from_csv(io.BytesIO(content)), schema)
     except ValueError as error:
         raise InputError(f"assignments/{name} is not a decision as drawn. Restore it from a backup. {error}") from None
     store.execute("INSERT INTO staging.decisions VALUES (?, ?)", name, content)
     store.insert(table, decision.assign(**further))
-    first, last = decision["date"].min().date(), decision["until"].max().date()
-    queue_dates(store, "FROM logs WHERE date BETWEEN ? AND ?", first, last)
+    if schema is ASSIGNMENTS:
+        first, last = decision["date"].min().date(), decision["until"].max().date()
+        queue_dates(store, "FROM logs WHERE date BETWEEN ? AND ?", first, last)
 
 
 def hold_overlapping(store: Store, first: date, last: date) -> tuple[date, date] | None:

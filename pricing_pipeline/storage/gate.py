@@ -7,9 +7,9 @@ from functools import partial
 from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.tables import name_key
 from pricing_pipeline.core.errors import counted, some_of
-from pricing_pipeline.settings.model import Settings
+from pricing_pipeline.settings.model import InputSettings, Settings
 from pricing_pipeline.storage.product_history import edits_in_words
-from pricing_pipeline.storage.roll_up import partial_weeks
+from pricing_pipeline.storage.roll_up import partial_weeks, whole_periods
 from pricing_pipeline.storage.staging import CURRENT, current_sources, kept_versions, waiting_dates
 from pricing_pipeline.storage.store import Store
 
@@ -45,7 +45,7 @@ _KEPT_TWICE = f"""
 """
 
 
-def check_row_counts(store: Store) -> Iterator[Finding]:
+def check_row_counts(store: Store, settings: InputSettings) -> Iterator[Finding]:
     waiting = waiting_dates(store)
     if waiting:
         yield Finding(
@@ -56,7 +56,7 @@ def check_row_counts(store: Store) -> Iterator[Finding]:
         )
     for table in ("logs", "products"):
         read = store.value(f"SELECT coalesce(sum(data_lines), 0) FROM {CURRENT} WHERE kind = ?", table)
-        accounted = _lines_accounted_for(store, table)
+        accounted = _lines_accounted_for(store, table, settings)
         if read != accounted:
             yield Finding(
                 "row_counts",
@@ -123,13 +123,13 @@ def sources_over_limit(store: Store, limit: float) -> list[str]:
     return [label for (label,) in rows]
 
 
-def _lines_accounted_for(store: Store, table: str) -> int:
+def _lines_accounted_for(store: Store, table: str, settings: InputSettings) -> int:
     if table == "products":
         return store.count("products") + store.count("rejected_rows WHERE input = 'products'")
     # A date's lines count as loaded only if `logs` still has the rows that they made.
     return int(
         store.value(f"""
-            WITH waiting AS (FROM staging.waiting_dates)
+            WITH waiting AS ({whole_periods("staging.waiting_dates", settings)})
             SELECT
                 (SELECT coalesce(sum(lines), 0) FROM staging.loaded
                  JOIN (

@@ -1,5 +1,6 @@
 """The stored format: the tables that outlive a run, and the version stamped on them."""
 
+from itertools import chain
 from pathlib import Path
 
 from pricing_pipeline.core.contracts.demand import DEMAND_PARAMETERS
@@ -10,15 +11,18 @@ from pricing_pipeline.core.contracts.stored import (
     BANDIT_STUDY,
     FILLED_ZEROS,
     REJECTED_ROWS,
+    ROLLOUT_TABLES,
     RUNS,
     WITHDRAWN_ASSIGNMENTS,
 )
+from pricing_pipeline.core.contracts.tables import day, with_columns
 from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.storage.store import Store, column_definitions
 
 _COPIES = "CREATE TABLE staging.copies (label VARCHAR, line BIGINT, date DATE, reason VARCHAR)"
+_PLAN_FITS = "CREATE TABLE staging.plan_fits (date DATE, release VARCHAR, segment VARCHAR, name VARCHAR, content BLOB)"
 # Raise this, and add a tested migration, when a table below changes. Results are remade by each run.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # From each version to the next. In `logs`, a control may already have the name stock.
 _MIGRATIONS = {
     1: """
@@ -40,8 +44,16 @@ _MIGRATIONS = {
         DELETE FROM staging.state WHERE key = 'read_with';
         {_COPIES};
     """,
+    3: _PLAN_FITS,
 }
-_SINCE_VERSION_3 = (PRODUCT_HISTORY, FILLED_ZEROS, WITHDRAWN_ASSIGNMENTS)
+# The tables that each of those adds.
+_NEW_TABLES = {
+    2: [PRODUCT_HISTORY, FILLED_ZEROS, WITHDRAWN_ASSIGNMENTS],
+    3: [
+        with_columns(each, {"start": day("The rollout's first day."), **each.columns})
+        for each in ROLLOUT_TABLES.values()
+    ],
+}
 
 # A staged line keeps where it came from. Controls are added to staging.logs as "control:<name>".
 _STAGED = "source INTEGER, line BIGINT, problem VARCHAR, is_header BOOLEAN"
@@ -68,6 +80,7 @@ CREATE TABLE staging.logs ({_STAGED}, {column_definitions(LOGS.columns)}, order_
 CREATE TABLE staging.products ({_STAGED}, {column_definitions(PRODUCTS.columns)});
 CREATE TABLE staging.decisions (file VARCHAR, content BLOB);
 {_COPIES};
+{_PLAN_FITS};
 CREATE TABLE staging.waiting_dates (date DATE);
 CREATE TABLE staging.loaded (date DATE, lines BIGINT, rows BIGINT);
 """
@@ -76,7 +89,16 @@ CREATE TABLE staging.loaded (date DATE, lines BIGINT, rows BIGINT);
 def create_tables(store: Store) -> None:
     with store.transaction():
         store.execute(_TABLES)
-        for schema in (LOGS, PRODUCTS, REJECTED_ROWS, FINDINGS, ASSIGNMENTS, BANDIT_STUDY, RUNS, *_SINCE_VERSION_3):
+        for schema in (
+            LOGS,
+            PRODUCTS,
+            REJECTED_ROWS,
+            FINDINGS,
+            ASSIGNMENTS,
+            BANDIT_STUDY,
+            RUNS,
+            *chain(*_NEW_TABLES.values()),
+        ):
             store.replace(schema)
 
 
@@ -90,8 +112,8 @@ def bring_up_to_date(store: Store, shown_as: Path) -> None:
         with store.transaction():
             for earlier in range(version, FORMAT_VERSION):
                 store.execute(_MIGRATIONS[earlier])
-            for schema in _SINCE_VERSION_3:
-                store.replace(schema)
+                for schema in _NEW_TABLES.get(earlier, ()):
+                    store.replace(schema)
             store.execute("UPDATE warehouse_info SET format_version = ?", FORMAT_VERSION)
     elif version != FORMAT_VERSION:
         raise PricingError(

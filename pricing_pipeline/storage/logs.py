@@ -9,10 +9,9 @@ from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.sources import TOTAL
 from pricing_pipeline.core.contracts.tables import conform
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.core.market.calendar import WEEKDAYS
 from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.storage.charged import join_decisions
-from pricing_pipeline.storage.roll_up import roll_up
+from pricing_pipeline.storage.roll_up import period_of, roll_up, whole_periods
 from pricing_pipeline.storage.staging import CURRENT, IS_ARCHIVED, control_column
 from pricing_pipeline.storage.store import Store, column_list, quoted
 from pricing_pipeline.storage.zeros import fill_zeros, remove_zeros
@@ -84,9 +83,7 @@ def match_controls(store: Store, controls: Sequence[str]) -> None:
 
 def load_logs(store: Store, dates: Collection[date], controls: Sequence[str], settings: InputSettings) -> list[date]:
     """Replaces the periods and the holds that these dates fall in, and returns their dates."""
-    schema, period, days, are_orders = logs_schema(controls), "date", 1, settings.roll_up == "orders"
-    if settings.period == "week":
-        period, days = f"date - ((isodow(date) + 6 - {WEEKDAYS.index(settings.week_starts)}) % 7)::INTEGER", 7
+    schema, period, are_orders = logs_schema(controls), period_of(settings), settings.roll_up == "orders"
     store.execute(
         f"""
         CREATE OR REPLACE TEMP TABLE reloading AS
@@ -95,7 +92,7 @@ def load_logs(store: Store, dates: Collection[date], controls: Sequence[str], se
             SELECT day AS date FROM asked UNION SELECT date + unnest(range(until - date + 1))::INTEGER
             FROM holds SEMI JOIN asked ON day BETWEEN date AND until
         )
-        SELECT DISTINCT day AS date FROM (SELECT {period} + unnest(range({days}))::INTEGER AS day FROM days)
+        {whole_periods("days", settings)}
         """,
         list(dates),
     )

@@ -24,7 +24,10 @@ def sources_of(store: Store, kind: str | None = None) -> list[tuple[object, ...]
 
 def decisions_with_outcomes(store: Store) -> list[tuple[object, ...]]:
     """The others change no result."""
-    return store.rows("SELECT DISTINCT date FROM assignments WHERE date <= (SELECT max(date) FROM logs) ORDER BY date")
+    return store.rows("""
+        SELECT date FROM (SELECT DISTINCT date, until FROM assignments)
+        SEMI JOIN (SELECT DISTINCT date AS day FROM logs) ON day BETWEEN date AND until ORDER BY date
+    """)
 
 
 def record_run(store: Store, run_id: str, settings: str) -> None:

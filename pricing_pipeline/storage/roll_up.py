@@ -78,3 +78,16 @@ def _average(column: str, are_visits: bool) -> str:
     plain = f"avg({column}) FILTER (units >= 0)"
     weighted = f"coalesce(weighted_avg({column}, if(units > 0, units, NULL)), {plain})"
     return f"round({plain if are_visits else weighted}, 9) AS {column}"
+
+
+def period_of(settings: InputSettings) -> str:
+    """SQL for the first day of the period that `date` falls in."""
+    if settings.period != "week":
+        return "date"
+    return f"date - ((isodow(date) + 6 - {WEEKDAYS.index(settings.week_starts)}) % 7)::INTEGER"
+
+
+def whole_periods(table: str, settings: InputSettings) -> str:
+    """A query for every date of the periods that the table's dates fall in."""
+    days = f"{period_of(settings)} + unnest(range({7 if settings.period == 'week' else 1}))::INTEGER"
+    return f"SELECT DISTINCT day AS date FROM (SELECT {days} AS day FROM {table})"

@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 
 import pandas as pd
@@ -11,8 +12,9 @@ from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCT_HISTORY, PRODUCTS
 from pricing_pipeline.core.contracts.tables import PRODUCT, STORE, conform, table, text, with_columns
 from pricing_pipeline.core.errors import InputError, counted
+from pricing_pipeline.core.experiments.options import UNIT_COLUMNS
 from pricing_pipeline.settings.model import Settings
-from pricing_pipeline.storage.staging import CURRENT, segment_column
+from pricing_pipeline.storage.staging import CURRENT, group_column
 from pricing_pipeline.storage.store import Store, column_definitions, literal, quoted
 
 Rows = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]  # logs, products and their history
@@ -41,29 +43,46 @@ _PRODUCTS, _HISTORY = (
 _WITH_SEGMENTS = {"logs": _LOGS, "products": _PRODUCTS, "product_history": _HISTORY}
 
 
-def map_series(store: Store, settings: Settings) -> Iterator[Finding]:
-    """A series is in the segment of its latest row that names one, or else of its product."""
-    own = settings.own_segment_column and quoted(segment_column(settings.own_segment_column))
-    usable = f"SEMI JOIN {CURRENT} USING (source) WHERE problem IS NULL AND {own} IS NOT NULL"
-    source, segment = "series LEFT JOIN products USING (product_id)", settings.segment_column or f"'{WHOLE_SHOP}'"
-    if own:
-        segment = "coalesce(logged.segment, listed.segment)"
+def series_with(column: str | None, settings: Settings) -> str:
+    """A query for every series and its `value` in that column: of its latest row that has one, or of its product."""
+    source, value = "series LEFT JOIN products USING (product_id)", column or f"'{WHOLE_SHOP}'"
+    if column in settings.own_columns:
+        own = quoted(group_column(str(column)))
+        usable = f"SEMI JOIN {CURRENT} USING (source) WHERE problem IS NULL AND {own} IS NOT NULL"
+        value = "coalesce(logged.value, listed.value)"
         source = f"""series
             LEFT JOIN (
-                SELECT product_id AS product, store_id AS store, arg_max({own}, (date, {own})) AS segment
+                SELECT product_id AS product, store_id AS store, arg_max({own}, (date, {own})) AS value
                 FROM staging.logs {usable} GROUP BY ALL
             ) AS logged ON product = product_id AND store IS NOT DISTINCT FROM store_id
-            LEFT JOIN (SELECT product_id, min({own}) AS segment FROM staging.products {usable} GROUP BY ALL) AS listed
+            LEFT JOIN (SELECT product_id, min({own}) AS value FROM staging.products {usable} GROUP BY ALL) AS listed
                 USING (product_id)
         """
-    store.replace(SEGMENT_SERIES)
-    store.execute(f"""
-        INSERT INTO segment_series
+    return f"""
         WITH series AS (
             SELECT DISTINCT product_id, store_id, FROM logs UNION ALL
             SELECT product_id, NULL FROM products ANTI JOIN logs USING (product_id) WHERE list_price IS NOT NULL
         )
-        SELECT product_id, store_id, coalesce({segment}, '{NO_SEGMENT}') FROM {source} ORDER BY ALL
+        SELECT product_id, store_id, {value} AS value FROM {source}
+    """
+
+
+def units_of_series(store: Store, settings: Settings) -> pd.DataFrame:
+    """With each one's segment. `unit` is null where each series draws alone."""
+    unit = settings.experiment.unit
+    column = "NULL::VARCHAR" if unit == "series" else UNIT_COLUMNS.get(unit, unit)
+    return store.frame(f"""
+        SELECT own.product_id, own.store_id, value AS unit, segment FROM ({series_with(column, settings)}) AS own
+        JOIN segment_series AS other
+            ON own.product_id = other.product_id AND own.store_id IS NOT DISTINCT FROM other.store_id
+    """)
+
+
+def map_series(store: Store, settings: Settings) -> Iterator[Finding]:
+    store.replace(SEGMENT_SERIES)
+    store.execute(f"""
+        INSERT INTO segment_series SELECT product_id, store_id, coalesce(value, '{NO_SEGMENT}')
+        FROM ({series_with(settings.segment_column, settings)}) ORDER BY ALL
     """)
     ((segments, series, unnamed),) = store.rows(f"""
         SELECT count(DISTINCT segment), count(*), count(*) FILTER (segment = '{NO_SEGMENT}')
@@ -113,10 +132,10 @@ def cut_categories(store: Store) -> dict[str, list[str]]:
     return dict(rows)
 
 
-def rows_of(store: Store, segment: str) -> Rows:
+def rows_of(store: Store, segment: str, since: date = date.min) -> Rows:
     logs, products, history = (
         store.frame(f'SELECT * EXCLUDE "@segment" FROM {rows} WHERE "@segment" = ?', segment)
-        for rows in _WITH_SEGMENTS.values()
+        for rows in (f"(FROM {_LOGS} WHERE date >= DATE '{since}')", _PRODUCTS, _HISTORY)
     )
     return logs, products, history
 

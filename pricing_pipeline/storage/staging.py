@@ -62,15 +62,15 @@ def control_column(name: str) -> str:
     return f"control:{name}"
 
 
-def segment_column(name: str) -> str:
+def group_column(name: str) -> str:
     return f"segment:{name}"
 
 
 def add_own_columns(store: Store, settings: Settings) -> None:
-    """The controls, and the column of segment_by, which either table may have."""
+    """The controls, and the columns that group series, which either table may have."""
     wanted = [("logs", control_column(name), "DOUBLE") for name in settings.model.controls]
-    if own := settings.own_segment_column:
-        wanted += [(table, segment_column(own), "VARCHAR") for table in ("logs", "products")]
+    for own in settings.own_columns:
+        wanted += [(table, group_column(own), "VARCHAR") for table in ("logs", "products")]
     for table, name, kind in wanted:
         store.execute(f"ALTER TABLE staging.{table} ADD COLUMN IF NOT EXISTS {quoted(name)} {kind}")
 
@@ -106,8 +106,8 @@ def queue_dates(store: Store, query: str, *parameters: object) -> None:
 
 def add_file(store: Store, file: RawFile, version: Version, sources: list[Source], settings: Settings) -> None:
     staged_names = {name: control_column(name) for name in settings.model.controls}
-    if own := settings.own_segment_column:
-        staged_names[own] = segment_column(own)
+    for own in settings.own_columns:
+        staged_names[own] = group_column(own)
     number = store.value("SELECT coalesce(max(source), 0) FROM staging.sources")
     for source in sources:
         number += 1

@@ -102,6 +102,7 @@ PRODUCT_HISTORY = table(
     until=day("The last date for which that holds."),
 )
 
+SHARED_DRAW = "-shared-"  # in the assignment_id of a draw that several series share, whatever each then charges
 ORDER_ID = "order_id"  # of lines that are rolled up, and so no column of logs
 _MODEL_TERMS = ("long_run", "short_run", "loss_extra", "memory", "weekend")
 

@@ -60,6 +60,32 @@ WITHDRAWN_ASSIGNMENTS = table(
     withdrawn_at=text("When, in UTC, as in its file's name."),
 )
 
+ROLLOUTS = table(
+    "rollouts",
+    "Rollouts as they were drawn, in a row for each series and spell at one price.",
+    date=day("The spell's first day."),
+    until=day("Its last."),
+    product_id=PRODUCT,
+    store_id=STORE,
+    arm=text("The holdout stays at today's price.", among=("plan", "holdout")),
+    price=number("To charge.", POSITIVE),
+    assignment_prob=number("The probability of that arm.", PROBABILITY),
+    assignment_id=text("The group, or the pair of periods, that was drawn."),
+    today_price=number("The price to go back to.", POSITIVE),
+    plan_price=number("The price to adopt.", POSITIVE),
+    washout_days=number("Of alternating periods: the days at the start of each that do not count.", nullable=True),
+)
+
+ROLLOUT_FORECASTS = table(
+    "rollout_forecasts",
+    "What the plan expected of each rollout, when it was drawn.",
+    date=day("The period."),
+    lift=number("Up to that date, as a share."),
+)
+ROLLOUT_ENDS = table("rollout_ends", "Rollouts that were ended.", date=day("The first day that does not count."))
+# By what follows the date in the name of their file. In the database, each also has that date.
+ROLLOUT_TABLES = {"": ROLLOUTS, "_forecast": ROLLOUT_FORECASTS, "_end": ROLLOUT_ENDS}
+
 SLOPES = text("fitted to randomised rows, or assumed for want of them.", among=("fitted", "assumed"))
 
 BANDIT_STUDY = table(

@@ -22,6 +22,8 @@ from pricing_pipeline.core.market.overrides import is_biased_by_overrides
 from pricing_pipeline.core.market.panel import Panel, lacks_zeros
 from pricing_pipeline.core.market.terms import CROSS, HIGHER_ORDER, LONG_RUN, MEMORY, PRICE_TERMS, term_named
 
+_DRAWS_FOR_A_DEGREE = 2  # of freedom: the draws near list price say little about the noise in a slope
+
 
 @dataclass(frozen=True)
 class _Errors:
@@ -197,6 +199,8 @@ def _in_full(learned: Learned, weight: Floats) -> _Errors:
     if sample.is_randomised:  # the coarsest noise that the model measures is that of a category in a week
         category = sample.panel.category_of_product[sample.product]
         freedom = max(freedom, group_count(group_codes(category, sample.week)) - distinct_count(category))
+    if sample.has_wide_draws:
+        freedom = min(freedom, max(group_count(sample.draws) // _DRAWS_FOR_A_DEGREE - 1, 1))
     return _Errors(names, block_diag(*blocks), std_errors, freedom, chances, pd.concat(departures, ignore_index=True))
 
 

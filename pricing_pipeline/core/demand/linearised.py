@@ -149,6 +149,11 @@ class Linearised:
                 found = float(np.sum(group_sum(clusters, influence) ** 2) / information.sum())
                 if len(shares) >= _FEWEST_CLUSTERS and found > 1 + 3 * np.sqrt(2 * shares @ shares):
                     yield found
+            # Draws that products share are the clusters by design, so these count however few or unclear.
+            if sample.has_wide_draws and information.any():
+                shares = group_sum(sample.draws, information) / information.sum()
+                squares = group_sum(sample.draws, influence) ** 2 / np.maximum(1 - shares, _NEGLIGIBLE) ** 2
+                yield float(squares.sum() / information.sum())
 
         between, inside = [1.0], [1.0]
         for within, mean in map(self.split, columns):

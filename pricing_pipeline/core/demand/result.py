@@ -80,6 +80,11 @@ class DemandFit:
         """The row of `summary()` for the long-run slope."""
         return self.parameters.set_index("term").loc["long_run"]
 
+    @property
+    def memory_days(self) -> float:
+        """How long customers remember a price, on average."""
+        return 0.0 if self.anchor == "none" else self.model.period_days / (1 - self.model.memory)
+
     @cached_property
     def first_response(self) -> tuple[float, float]:
         """The slope on the first day of one product's new price, and the half-width of its 95% interval."""

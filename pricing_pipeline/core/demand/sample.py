@@ -88,12 +88,16 @@ class Sample:
         return draws_of(self.panel, self.rows)
 
     @cached_property
+    def has_wide_draws(self) -> bool:
+        """Whether products share draws, so that whatever else they share passes for an effect of price."""
+        return self.is_randomised and group_count(group_codes(self.draws, self.product)) > group_count(self.draws)
+
+    @cached_property
     def clusters(self) -> Clusters:
         if not self.is_randomised:
             return Clusters.of(self.week, self.effects.series)
         # A product that holds whole draws also holds what its draws share: its own slope.
-        holds_draws = group_count(group_codes(self.draws, self.product)) == group_count(self.draws)
-        by_product = holds_draws and distinct_count(self.product) >= 2 * FEWEST_CLUSTERS
+        by_product = not self.has_wide_draws and distinct_count(self.product) >= 2 * FEWEST_CLUSTERS
         return Clusters.of(self.week, self.product if by_product else self.draws)
 
     @property

@@ -1,12 +1,12 @@
 """Draw one hold period's prices: work out the probabilities, then draw from exactly those."""
 
-import hashlib
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Bools, Floats
+from pricing_pipeline.core.contracts.inputs import SHARED_DRAW
 from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
@@ -16,6 +16,7 @@ from pricing_pipeline.core.experiments.learning import evidence_for, learn
 from pricing_pipeline.core.experiments.options import DrawOptions, Strategy
 from pricing_pipeline.core.experiments.planning import assumed_fit
 from pricing_pipeline.core.experiments.strategies import bounded
+from pricing_pipeline.core.experiments.units import Draw, taking_part, unit_names
 from pricing_pipeline.core.market.equation import net_price
 from pricing_pipeline.core.market.ladder import probabilities_text, shelf_price
 from pricing_pipeline.core.market.panel import Panel
@@ -32,10 +33,13 @@ def assign_prices(
     rules: Rules,
     last_price: Floats | None = None,
     batch: int | None = None,
+    own_units: pd.Series | None = None,
+    is_cut: bool = False,
 ) -> pd.DataFrame:
     """A row per series that takes part. `last_price`, where not NaN, is a decision later than the logs.
 
-    Each `batch` of one decision has its own random numbers and ids.
+    Each `batch` of one decision has its own random numbers and ids. `own_units` has each series' value in a unit of
+    the user's own, and `is_cut` says that some unit has series in other batches.
     """
     if rules.min_hold_days > options.hold_days or options.hold_days % panel.calendar.period_days:
         raise InputError("hold_days must be at least min_hold_days, and whole weeks for weekly logs.")
@@ -45,7 +49,11 @@ def assign_prices(
     menu = Menu.of(shop, np.array(options.ladder, float), rules)
     rules.require_known(shop.ids["product_id"])
     is_on_sale = panel.period[panel.last_row] >= panel.n_periods - panel.calendar.periods_in(ON_SALE_DAYS)
-    takes_part = is_on_sale & taking_part(shop.ids["product_id"], is_on_sale, options.product_count)
+    takes_part = taking_part(shop.ids, is_on_sale, options)
+    if not takes_part.any():
+        if batch:
+            return pd.DataFrame()
+        raise InputError("No series on sale is in all of the lists under [experiment]. Loosen one.")
     takes_part &= ~menu.is_excluded | shop.ids["product_id"].isin(rules.exclude).to_numpy()  # no price covers its cost
     if not takes_part.any():
         raise InputError("No price of the ladder covers any product's cost. Check the costs, or set below_cost = true.")
@@ -59,22 +67,44 @@ def assign_prices(
     # The date is part of the seed, so that one seed does not repeat its draws week after week.
     random = np.random.default_rng([options.seed, date.astype(int) + 10**6, *([batch] if batch else [])])
     prefix = f"{date}-{batch}" if batch else date
+    if is_cut:
+        if options.strategy not in (None, "split"):
+            raise InputError('segment_by cuts across the units that share a draw, which needs strategy = "split".')
+        options = replace(options, strategy="split")
     evidence = evidence_for(panel, options, date)
     fit = learn(evidence, model) if options.strategy in (None, "model_thompson") else None
     chances, strategy = probabilities(evidence, fit, menu, is_open, options, random)
-    rung, series = Choice(menu.multipliers, chances).rung(random.random(len(shop.ids))), np.arange(len(shop.ids))
-    ids = shop.ids[["product_id", "store_id"]]
-    return ids.assign(
+    rung = Choice(menu.multipliers, chances).rung(random.random(len(shop.ids)))
+    ids = shop.ids.assign(**{options.own_column: own_units} if options.own_column else {})[takes_part]
+    alone = Draw(chances[:, takes_part], rung[takes_part], pd.Series(None, ids.index, "str"))
+    draw, menu = _with_units(alone, ids, is_open[:, takes_part], options, date, is_cut), menu.only(takes_part)
+    own_ids = [f"{prefix}-{number + 1}" for number in np.flatnonzero(takes_part)]
+    return ids[["product_id", "store_id"]].assign(
         date=date.astype("datetime64[ns]"),
         until=(date + np.timedelta64(options.hold_days - 1, "D")).astype("datetime64[ns]"),
-        multiplier=menu.at(rung).round(6),
-        price=shelf_price(shop.list_price, menu.at(rung)),
-        assignment_prob=chances[rung, series],
-        assignment_id=[f"{prefix}-{number + 1}" for number in series],
-        assignment_probs=list(map(probabilities_text, menu.multipliers.T.tolist(), chances.T.tolist())),
-        strategy=strategy,
+        multiplier=menu.at(draw.rung).round(6),
+        price=shelf_price(menu.list_price, menu.at(draw.rung)),
+        assignment_prob=draw.chances[draw.rung, np.arange(len(ids))].clip(max=1),
+        assignment_id=(f"{date}{SHARED_DRAW}" + draw.name).fillna(pd.Series(own_ids, ids.index)),
+        assignment_probs=list(map(probabilities_text, menu.multipliers.T.tolist(), draw.chances.T.tolist())),
+        strategy=strategy[takes_part],
         seed=options.seed,
-    )[takes_part]
+    )
+
+
+def _with_units(
+    alone: Draw, ids: pd.DataFrame, is_open: Bools, options: DrawOptions, date: np.datetime64, is_cut: bool
+) -> Draw:
+    key, draw = f"{options.seed} {date}", alone
+    if options.unit != "series":
+        draw = Draw.shared(unit_names(ids, options.unit), alone.chances, is_open, options, key, is_cut=is_cut)
+    if options.category_share and options.can_split_categories:
+        names = ids["category"].fillna("")
+        if options.unit == "series":
+            names += (" in " + ids["store_id"]).fillna("")
+        wider = Draw.shared(names, alone.chances, is_open, options, f"{key} category", is_cut=is_cut)
+        draw = draw.mixed_with(wider, options.category_share * ids["category"].notna().to_numpy(), key)
+    return draw
 
 
 def probabilities(
@@ -115,9 +145,3 @@ def distinct_rungs(menu: Menu, is_open: Bools) -> Bools:
     price = shelf_price(menu.list_price, menu.multipliers)
     repeats = [((price[:rung] == price[rung]) & is_open[:rung]).any(axis=0) for rung in range(len(price))]
     return is_open & ~np.array(repeats)
-
-
-def taking_part(product_ids: pd.Series, is_on_sale: Bools, count: int | None) -> Bools:
-    """A fixed pseudo-random choice, which new products barely disturb."""
-    chosen = sorted(set(product_ids[is_on_sale]), key=lambda name: hashlib.sha256(name.encode()).digest())[:count]
-    return np.array(product_ids.isin(chosen))

@@ -16,9 +16,13 @@ from pricing_pipeline.core.demand.linearised import Cells, Linearised
 from pricing_pipeline.core.demand.mixed import Mixed, Spread
 from pricing_pipeline.core.demand.outcome import Outcome
 from pricing_pipeline.core.demand.response import Response
+from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.demand.sample import Sample
 from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.experiments.options import DrawOptions
 from pricing_pipeline.core.experiments.planning import simulated_panel
+from pricing_pipeline.core.experiments.units import taking_part
+from pricing_pipeline.core.experiments.worth import Worth
 from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.shop import Shop
 from pricing_pipeline.core.policies.model_based import best_fixed
@@ -31,6 +35,9 @@ _WEEKS = (6, 8, 12, 16, 24, 36, 52)
 _FEWEST_HOLDS, _DRAWS_OF_A_RUNG = 3, 25
 _FEWEST_PRODUCTS = 40  # to stand for a larger catalogue
 _SERIES_DRAWN = 120  # a small catalogue is repeated up to this, so that one odd draw does not decide
+_FEWEST_CATEGORIES, _CATEGORY_SHARE = 3, 0.5
+_DOUBT_BEFORE_ANY_DRAW = 1.0  # the standard error of the assumed slope
+_DAYS_OF_USE = 365  # of what an experiment shows
 _SPREAD = 0.35  # how far products' slopes are taken to differ
 
 
@@ -40,25 +47,43 @@ class Goal:
 
     precision: float = 0.5  # half the width of the long-run slope's 95% interval
     budget: float | None = None
+    gain_precision: float | None = None  # the same for the plan's gain, in money; it takes the place of `precision`
+    horizon_days: int = 180  # of that gain
+    is_the_users: bool = False  # then an experiment is advised whatever it is worth
 
 
 def design_experiment(
-    shop: Shop, basis: str, noise: tuple[float, float], ladder: Sequence[float], rules: Rules, goal: Goal
+    shop: Shop,
+    basis: str,
+    noise: tuple[float, float],
+    ladder: Sequence[float],
+    rules: Rules,
+    goal: Goal,
+    options: DrawOptions | None = None,
+    fit: DemandFit | None = None,
 ) -> pd.DataFrame:
     """A row for each hold and length, of which one is `chosen`."""
     rungs, baseline = np.array(ladder, float), np.ones(len(shop.ids))
+    options, doubt, tested = options or DrawOptions(), _DOUBT_BEFORE_ANY_DRAW, (1.0, 1.0)
     if basis == "fitted":
+        tested = (fit.model.lowest_multiplier, fit.model.highest_multiplier) if fit else (rungs[0], rungs[-1])
+        doubt = _doubt_of(fit) if fit else doubt
         baseline = best_fixed(
             shop, Menu.of(shop, rungs, replace(rules, max_step=None)), shop.calendar.periods_in(180)
         ).multipliers[0]
-        rungs = _widened(rungs, baseline)
+        rungs = _widened(rungs, baseline, tested)
     # The ends say most about the slope, and the rungs between keep every price open to evaluation.
     chances = np.where(np.isin(rungs, rungs[[0, -1]]), 2.0, 1.0)
     chances = (chances / chances.sum()).round(4)
     menu = Menu.of(shop, rungs, rules)
-    eligible = np.flatnonzero((menu.allowed.sum(axis=0) > 1) & ~menu.is_excluded)
+    takes_part = taking_part(shop.ids, np.ones(len(shop.ids), bool), options)
+    eligible = np.flatnonzero(takes_part & (menu.allowed.sum(axis=0) > 1) & ~menu.is_excluded)
     if not len(eligible):
-        raise NotIdentifiedError("The rules leave no product two prices to compare.")
+        raise NotIdentifiedError("The rules leave no product that takes part two prices to compare.")
+    products = shop.ids["product_id"].iloc[eligible].nunique()
+    if options.unit != "series":  # a product's stores share its shocks, and now its draws too
+        noise = noise[0], noise[1] * len(eligible) / products
+    category_share, moved_together = _mix(shop.ids.iloc[eligible], shop.ids, options)
 
     drawn = eligible[
         np.linspace(
@@ -72,12 +97,27 @@ def design_experiment(
     holds = [days for days in _HOLD_DAYS if days >= max(shop.calendar.period_days, rules.min_hold_days)] or [
         7 * -(-rules.min_hold_days // 7)
     ]
-    products = shop.ids["product_id"].iloc[eligible].nunique()
     table = pd.DataFrame([row for days in holds for row in trial.options(days)]).assign(products=products)
-    table = _with_choice(table, goal, chances.min() * len(eligible) / products)
+    table[["std_error", "precision"]] /= np.sqrt(moved_together)
+    sampled = np.unique(np.linspace(0, len(shop.ids) - 1, _SERIES_DRAWN).astype(np.intp))
+    sample = shop.sample(sampled, np.full(len(sampled), len(shop.ids) / len(sampled)))
+    worth = Worth.of(sample, menu.only(sampled), baseline[sampled], doubt, tested)
+    money = worth.gain_per_slope * goal.horizon_days
+    if goal.gain_precision:
+        goal = replace(goal, precision=goal.gain_precision / max(money, 1e-9))
+    table = _with_choice(table, goal, chances.min() * (len(eligible) / products if options.unit == "series" else 1))
+    table["worth"] = _DAYS_OF_USE * table["std_error"].map(worth.of_knowing)
+    net = (table["worth"] - table["cost"])[table["hold_days"] > 1]
+    is_needed = goal.is_the_users or basis != "fitted"
+    if not is_needed and net[table["chosen"]].iloc[0] <= 0 < net.max():
+        table["chosen"] = table.index == net.idxmax()
     chosen = table[table["chosen"]].iloc[0]
-    settings = _settings_block(rungs, chances, chosen, is_everything=chosen["products"] == products)
+    settings = _settings_block(rungs, chances, chosen, category_share, is_everything=chosen["products"] == products)
     return table.assign(
+        advised=table["chosen"] & (is_needed or net.max() > 0),
+        gain_precision=money * table["precision"],
+        category_share=category_share,
+        weekly_earnings=7 * worth.today[len(worth.today) // 2],
         lowest=rungs[0],
         highest=rungs[-1],
         settings=pd.Series(settings, table.index).where(table["chosen"]),
@@ -149,8 +189,28 @@ class _Trial:
         return float(np.sqrt(mixed.covariance_of_average(np.full(count, 1 / count))[0, 0] / self.scale))
 
 
-def _widened(rungs: Floats, best: Floats) -> Floats:
-    """By a step at an end where a quarter or more of the best prices sit."""
+def _doubt_of(fit: DemandFit) -> float:
+    """The standard error of the slope when a whole category moves."""
+    half_width = fit.slope_across_evidence(with_category=True)[1]
+    return max(half_width / t_quantile(fit.model.degrees_of_freedom), 1e-3)
+
+
+def _mix(taking: pd.DataFrame, everything: pd.DataFrame, options: DrawOptions) -> tuple[float, float]:
+    """How often a category should draw as one, and the share of its series' variation in price that is then common.
+
+    That common part alone shows what happens when a whole category moves, as it does in a plan.
+    """
+    keys = ["category", "store_id"]
+    sizes = everything.dropna(subset="category").groupby(keys, dropna=False).size().rename("size")
+    size = taking.join(sizes, on=keys)["size"].fillna(1)
+    if not options.can_split_categories or taking.loc[size > 1, "category"].nunique() < _FEWEST_CATEGORIES:
+        return 0.0, 1.0
+    share = options.category_share or _CATEGORY_SHARE
+    return share, share + (1 - share) * float(np.mean(1 / size))
+
+
+def _widened(rungs: Floats, best: Floats, tested: tuple[float, float]) -> Floats:
+    """By a step at an end that has been tested, and where a quarter or more of the best prices sit."""
     if len(rungs) < 2:
         return rungs
     below = (
@@ -159,6 +219,8 @@ def _widened(rungs: Floats, best: Floats) -> Floats:
         else []
     )
     above = [2 * rungs[-1] - rungs[-2]] if np.mean(best >= rungs[-1] - _AT_THE_EDGE) >= _MANY_AT_THE_EDGE else []
+    below *= bool(tested[0] <= rungs[0] + _AT_THE_EDGE)
+    above *= bool(tested[1] >= rungs[-1] - _AT_THE_EDGE)
     return np.round([*below, *rungs, *above], 6)
 
 
@@ -200,7 +262,9 @@ def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float) -> pd.DataFrame
     return table.assign(chosen=table.index == chosen, meets_goal=meets)
 
 
-def _settings_block(rungs: Floats, chances: Floats, chosen: pd.Series, is_everything: bool) -> str:
+def _settings_block(
+    rungs: Floats, chances: Floats, chosen: pd.Series, category_share: float, is_everything: bool
+) -> str:
     lines = [
         "[experiment]",
         'strategy = "split"',
@@ -209,6 +273,7 @@ def _settings_block(rungs: Floats, chances: Floats, chosen: pd.Series, is_everyt
         f"floor = {min(0.02, chances.min())}",
         f"hold_days = {chosen['hold_days']}",
         f"weeks = {chosen['weeks']}",
+        *([f"category_share = {category_share}"] if category_share else []),
         *([] if is_everything else [f"product_count = {chosen['products']}"]),
     ]
     return "\n".join(lines) + "\n"

@@ -10,6 +10,8 @@ from pricing_pipeline.core.market.ladder import STANDARD_LADDER
 from pricing_pipeline.core.policies.rules import LONGEST_HOLD_DAYS
 
 Strategy = Literal["split", "epsilon_greedy", "ucb1", "beta_thompson", "model_thompson"]
+UNIT_COLUMNS = {"product": "product_id", "category": "category", "store": "store_id"}
+_LISTS = [prefix + name for name in ("products", "categories", "stores") for prefix in ("", "exclude_")]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,22 @@ class DrawOptions:
     window_days: int | None = None
     reward_delay_days: int = 0
     seed: int = 0
+    unit: str = "series"  # what shares a draw: that, one of UNIT_COLUMNS, or a column of the user's own
+    category_share: float = 0.0  # the chance that a category draws as one
+    products: Sequence[str] = ()  # a series takes part if each list that is given names it
+    categories: Sequence[str] = ()
+    stores: Sequence[str] = ()
+    exclude_products: Sequence[str] = ()
+    exclude_categories: Sequence[str] = ()
+    exclude_stores: Sequence[str] = ()
+
+    @property
+    def can_split_categories(self) -> bool:
+        return self.unit in ("series", "product")
+
+    @property
+    def own_column(self) -> str | None:
+        return None if self.unit in ("series", *UNIT_COLUMNS) else self.unit
 
     def __post_init__(self) -> None:
         ladder, split = list(self.ladder), self.probabilities
@@ -42,6 +60,7 @@ class DrawOptions:
             <= self.floor
             <= self.ceiling
             <= 1,
+            "category_share must be from 0 to 1": not 0 <= self.category_share <= 1,
             "epsilon must be from 0 to 1": not 0 <= self.epsilon <= 1,
             "discount must be above 0 and at most 1": not 0 < self.discount <= 1,
             "product_count and window_days must be 1 or more": any(
@@ -49,4 +68,7 @@ class DrawOptions:
             ),
             "reward_delay_days and seed must not be negative": min(self.reward_delay_days, self.seed) < 0,
         }
+        for name in _LISTS:
+            faults[f"{name} must be a list of names"] = isinstance(getattr(self, name), str)
+            object.__setattr__(self, name, tuple(map(str, getattr(self, name))))
         refuse_first(faults)

@@ -26,6 +26,8 @@ def draws_of(panel: Panel, rows: Ints) -> Ints:
     label = group_codes(panel.assignment[rows[named]])
     # A label such as "week 3" covers several prices, so it names a batch and not a draw.
     is_batch = group_any(label, ~_matches_first(label, multiplier[named], list_price[named]))
+    if panel.is_shared is not None:
+        is_batch &= ~group_any(label, panel.is_shared[panel.assignment[rows[named]]])
     if named.all() and not is_batch.any():
         return label
     unit, draw = _drawn_together(panel, rows), np.zeros(len(rows), np.intp)

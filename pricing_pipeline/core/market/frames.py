@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats, Ints, group_any, group_codes, group_first, text_codes
-from pricing_pipeline.core.contracts.inputs import PRODUCT_HISTORY
+from pricing_pipeline.core.contracts.inputs import PRODUCT_HISTORY, SHARED_DRAW
 from pricing_pipeline.core.contracts.tables import empty
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.core.market.calendar import Calendar
@@ -57,6 +57,7 @@ def build_panel(
         list_price, regular_price = (np.where(np.isnan(list_price), each, list_price) for each in found)
         listed["list_price"] = np.where(listed["list_price_inferred"], today, listed["list_price"])
     has_stock = "stock" in logs and "stock" not in controls
+    assignment, draw_names = text_codes(logs["assignment_id"], order)
     panel = Panel(
         calendar=calendar,
         catalogue=pd.DataFrame(listed | dict(catalogue)),
@@ -72,7 +73,8 @@ def build_panel(
         proxy=column("proxy_units"),
         probability=probability,
         assigned=assigned,
-        assignment=text_codes(logs["assignment_id"], order)[0],
+        assignment=assignment,
+        is_shared=np.array([SHARED_DRAW in name for name in draw_names], bool),
         recorded=Recorded.of(logs["assignment_probs"], order),
         supplied_reference=column("reference_price"),
         controls={name: column(name) for name in controls},

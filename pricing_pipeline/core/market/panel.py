@@ -49,6 +49,7 @@ class Panel:
     supplied_reference: Floats
     controls: dict[str, Floats]
     trusted: Bools  # rows whose sales may be learned from; the others still move the reference
+    is_shared: Bools | None = None  # by `assignment`: whether it is known to be one draw for several series
     recency_weight: Floats | None = None  # what each row still counts for, where old evidence is discounted
     abandoned: Bools | None = None  # dates and series whose draws were mostly overridden; None with no override
     looks_empty: Bools | None = None  # rows taken as sold out though no stock is logged
