@@ -55,6 +55,10 @@ def in_the_light_of_events(verdict: Verdict, results: Results) -> Verdict:
             estimate=forecast_in_words(check),
             next_step="If you followed the plan, go back to your old prices, or test it with `pricing rollout`.",
         )
+    for _, status in results.rollout_status.query("advice == 'adopt' and not is_superseded").iterrows():
+        # The model's gain is over the prices before the rollout, and so is no longer to come.
+        step = "The rollout is over. Where this plan differs from the prices that you adopted, a new one can test that."
+        return replace(verdict, estimate=None, gain=rollout_in_words(status), next_step=step)
     for row in results.experiment_progress.itertuples():
         if row.weeks_done < row.weeks:
             left = counted(round(row.weeks - row.weeks_done) or 1, "week")

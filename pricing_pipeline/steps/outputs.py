@@ -96,7 +96,11 @@ def report(session: Session) -> Result:
         f"Run {session.run_id}, code {code_version()}",
         [step.section for step in session.steps.values() if _is_on_the_main_page(step, segment_by)],
         answer_key=None if segment_by else read_answer_key(project),
-        leading=[step.section for step in session.steps.values() if step.section and isinstance(step, ProjectStep)],
+        leading=[
+            step.section
+            for step in reversed(list(session.steps.values()))
+            if step.section and isinstance(step, ProjectStep)
+        ],
         is_bandit_study_current=not session.behind("bandit_study"),
     )
     verdict = in_the_light_of_events(overall_verdict(results) if segment_by else verdict_of(results), results)

@@ -57,7 +57,7 @@ _SECTION = """
 <h2 id="rollout">The rollout</h2>
 <p>From {{ status.start.date() }}, {{ status.held_out }} of {{ status.draws }}
 {{ "periods" if status.alternates else "groups of products" }} were drawn to stay at the old prices.
-{% if status.ended %}It was ended from {{ status.ended.date() }}.{% endif %}
+{% if status.ended %}It was ended from {{ status.ended.date() }}. {% endif %}
 {% if status.charged is not none %}
 {{ "{:.0%}".format(status.charged) }} of its prices were charged as drawn; the comparison goes by the draw.
 {% endif %}</p>

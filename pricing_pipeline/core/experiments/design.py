@@ -33,7 +33,7 @@ _AT_THE_EDGE, _MANY_AT_THE_EDGE = 0.01, 0.25  # of list price; of the series
 _HOLD_DAYS = (1, 7, 14, 28)
 _WEEKS = (6, 8, 12, 16, 24, 36, 52)
 _FEWEST_HOLDS, _DRAWS_OF_A_RUNG = 3, 25
-_FEWEST_PRODUCTS = 40  # to stand for a larger catalogue
+_FEWEST_PRODUCTS, _CATEGORIES_FOR_A_CATALOGUE = 40, 15  # to stand for a larger catalogue
 _SERIES_DRAWN = 120  # a small catalogue is repeated up to this, so that one odd draw does not decide
 _FEWEST_CATEGORIES, _CATEGORY_SHARE = 3, 0.5
 _DOUBT_BEFORE_ANY_DRAW = 1.0  # the standard error of the assumed slope
@@ -76,7 +76,10 @@ def design_experiment(
     chances = np.where(np.isin(rungs, rungs[[0, -1]]), 2.0, 1.0)
     chances = (chances / chances.sum()).round(4)
     menu = Menu.of(shop, rungs, rules)
-    takes_part = taking_part(shop.ids, np.ones(len(shop.ids), bool), options)
+    is_on_sale = np.ones(len(shop.ids), bool)
+    if not options.category_share and _mix(shop.ids, shop.ids, options)[0]:
+        options = replace(options, category_share=_CATEGORY_SHARE)
+    takes_part = taking_part(shop.ids, is_on_sale, options)
     eligible = np.flatnonzero(takes_part & (menu.allowed.sum(axis=0) > 1) & ~menu.is_excluded)
     if not len(eligible):
         raise NotIdentifiedError("The rules leave no product that takes part two prices to compare.")
@@ -102,10 +105,15 @@ def design_experiment(
     sampled = np.unique(np.linspace(0, len(shop.ids) - 1, _SERIES_DRAWN).astype(np.intp))
     sample = shop.sample(sampled, np.full(len(sampled), len(shop.ids) / len(sampled)))
     worth = Worth.of(sample, menu.only(sampled), baseline[sampled], doubt, tested)
+    categories = shop.ids["category"].iloc[eligible].nunique(dropna=False)
+    is_by_category = category_share > 0 or options.unit == "category"
+    fewest = max(_FEWEST_PRODUCTS, is_by_category * products * _CATEGORIES_FOR_A_CATALOGUE // categories)
     money = worth.gain_per_slope * goal.horizon_days
     if goal.gain_precision:
         goal = replace(goal, precision=goal.gain_precision / max(money, 1e-9))
-    table = _with_choice(table, goal, chances.min() * (len(eligible) / products if options.unit == "series" else 1))
+    table = _with_choice(
+        table, goal, chances.min() * (len(eligible) / products if options.unit == "series" else 1), fewest
+    )
     table["worth"] = _DAYS_OF_USE * table["std_error"].map(worth.of_knowing)
     net = (table["worth"] - table["cost"])[table["hold_days"] > 1]
     is_needed = goal.is_the_users or basis != "fitted"
@@ -201,12 +209,16 @@ def _mix(taking: pd.DataFrame, everything: pd.DataFrame, options: DrawOptions) -
     That common part alone shows what happens when a whole category moves, as it does in a plan.
     """
     keys = ["category", "store_id"]
-    sizes = everything.dropna(subset="category").groupby(keys, dropna=False).size().rename("size")
-    size = taking.join(sizes, on=keys)["size"].fillna(1)
+    size, moving = (
+        taking.join(each.dropna(subset="category").groupby(keys, dropna=False).size().rename("size"), on=keys)[
+            "size"
+        ].fillna(1)
+        for each in (everything, taking)
+    )
     if not options.can_split_categories or taking.loc[size > 1, "category"].nunique() < _FEWEST_CATEGORIES:
         return 0.0, 1.0
     share = options.category_share or _CATEGORY_SHARE
-    return share, share + (1 - share) * float(np.mean(1 / size))
+    return share, float(np.mean((share * moving + 1 - share) / size))
 
 
 def _widened(rungs: Floats, best: Floats, tested: tuple[float, float]) -> Floats:
@@ -224,7 +236,7 @@ def _widened(rungs: Floats, best: Floats, tested: tuple[float, float]) -> Floats
     return np.round([*below, *rungs, *above], 6)
 
 
-def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float) -> pd.DataFrame:
+def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float, fewest: int) -> pd.DataFrame:
     """Daily holds are shown and never chosen. The chosen row takes no more products than its goal needs.
 
     `rarest` is how often a product draws the least likely rung in one hold, over all its stores.
@@ -242,7 +254,7 @@ def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float) -> pd.DataFrame
         share = (error[chosen] ** 2 + unseen) / (
             (error[chosen] * goal.precision / table.loc[chosen, "precision"]) ** 2 + unseen
         )
-        needed = max(np.ceil(everything * share), for_every_rung[chosen], _FEWEST_PRODUCTS)
+        needed = max(np.ceil(everything * share), for_every_rung[chosen], fewest)
     else:
         shares = np.minimum(goal.budget / options["cost"].clip(lower=1e-9), 1)
         chosen = (options["precision"] / np.sqrt(shares)).idxmin()

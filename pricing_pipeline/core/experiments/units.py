@@ -24,7 +24,11 @@ def taking_part(ids: pd.DataFrame, is_on_sale: Bools, options: DrawOptions) -> B
             is_named &= ids[column].isin(wanted).to_numpy()
         is_named &= ~ids[column].isin(getattr(options, f"exclude_{name}")).to_numpy()
     products = ids["product_id"]
-    chosen = sorted(set(products[is_named]), key=lambda name: hashlib.sha256(name.encode()).digest())
+    # A category can move as one only if all of it takes part.
+    by_category = options.category_share > 0 or options.unit == "category"
+    categories = ids["category"].where(np.full(len(ids), by_category)).fillna("")
+    keys = zip(categories[is_named], products[is_named], strict=True)
+    chosen = [product for _, product in sorted(set(keys), key=lambda names: tuple(map(_digest, names)))]
     return is_named & products.isin(chosen[: options.product_count]).to_numpy()
 
 
@@ -87,6 +91,10 @@ class Draw:
         )
 
 
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
+
+
 def _uniforms(names: pd.Index, key: str) -> Floats:
-    digests = (hashlib.sha256(f"{key} {name}".encode()).digest() for name in names)
+    digests = (_digest(f"{key} {name}") for name in names)
     return np.array([int.from_bytes(digest[:6]) / 2**48 for digest in digests])
