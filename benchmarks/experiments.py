@@ -25,9 +25,9 @@ def regrets(seed, recipe):
 
 
 def predicted_error(recipe):
-    """From the shop's history alone."""
+    """From the shop's history alone. Without categories, it is that of a product's own slope."""
     shop = generate_shop(0, replace(recipe, experiment_days=0))
-    panel = _panel(shop.logs, shop.products)
+    panel = _panel(shop.logs, shop.products.drop(columns="category"))
     table = design_experiment(
         *planning_shop(panel, None),
         noise_of(panel, pp.fit_demand(shop.logs, shop.products)),

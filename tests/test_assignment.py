@@ -158,6 +158,7 @@ def design(shop, goal, fit=None):
 
 def test_a_design_meets_its_goal_and_is_a_block_of_settings(shop):
     history = generate_shop(0, Recipe(products=400, history_days=21, experiment_days=0))
+    history.products.pop("category")  # or its four would each take part whole
     table = design(history, Goal(precision=0.4))
     chosen, errors = table[table.chosen].iloc[0], table.set_index(["hold_days", "weeks"]).std_error
     assert (chosen.meets_goal, chosen.slopes) == (True, "assumed")
@@ -178,6 +179,7 @@ def test_predicted_errors_come_true():
     assert row.predicted == pytest.approx(row.reported, rel=0.2)
 
 
+@pytest.mark.slow
 def test_quick_bandit_study():
     regret = pd.DataFrame(study.regrets(0, Recipe())).set_index(["setting", "strategy"]).regret_percent
     assert regret["no_floors", "model_thompson"] <= regret["no_floors", "beta_thompson"] / 4

@@ -66,6 +66,7 @@ def test_demo_never_overwrites_a_users_files(tmp_path):
     assert [path.name for path in tmp_path.rglob("*.*")] == ["history.csv"]
 
 
+@pytest.mark.slow
 def test_history_alone_warns_and_plans_nothing_unless_told_to(tmp_path):
     output = run_ok(write_shop(tmp_path, small_shop(history_days=42, experiment_days=0)))
     assert "No price plan" in output
@@ -80,6 +81,7 @@ def test_history_alone_warns_and_plans_nothing_unless_told_to(tmp_path):
     assert set(query(tmp_path, "FROM price_plan").evidence) == {"observational"}
 
 
+@pytest.mark.slow
 def test_without_costs_it_is_revenue_and_no_plan_unless_that_is_the_aim(tmp_path):
     shop = small_shop()
     output = run_ok(
@@ -98,6 +100,7 @@ def test_without_costs_it_is_revenue_and_no_plan_unless_that_is_the_aim(tmp_path
     assert scalar(tmp_path, "SELECT count(*) FROM price_plan") > 0
 
 
+@pytest.mark.slow
 def test_a_plan_keeps_to_limits_costs_and_products_on_sale(tmp_path):
     shop = small_shop(experiment_days=42)
     products = shop.products.assign(max_price=shop.products.list_price.where(shop.products.index == 0))
@@ -113,6 +116,7 @@ def test_a_plan_keeps_to_limits_costs_and_products_on_sale(tmp_path):
 @pytest.mark.parametrize(
     "body", ["2024-01-01,a,5,3\n", "2024-01-01,a,5,0\n2024-01-02,a,6,0\n", "2024-01-01,a,5,1\n2024-01-02,a,6,9\n"]
 )
+@pytest.mark.slow
 def test_logs_that_say_nothing_still_give_a_truthful_report(tmp_path, body):
     output = run_ok(write_project(tmp_path, {"a.csv": "date,product_id,price,units\n" + body}))
     assert "No price plan" in output

@@ -208,6 +208,25 @@ def test_the_sensor_runs_again_once_a_fault_is_undone(project, name):
     assert {each.asset_key.path[0] for each in materialized(launch(project))} == STEPS.keys() - {"bandit_study"}
 
 
+@pytest.mark.slow
+def test_a_hosts_own_job_on_logs_shows_the_results_as_behind_and_the_sensor_follows_it(project):
+    corrected(project, DAYS[8], DAYS[20])
+    defs = dg.Definitions.merge(build_defs(project), dg.Definitions(jobs=[dg.define_asset_job("ingest", ["logs"])]))
+    with dg.DagsterInstance.ephemeral() as instance:
+        outcome = defs.resolve_job_def("ingest").execute_in_process(partition_key=DAYS[8], instance=instance)
+        context = dg.build_sensor_context(instance, definitions=defs)
+        assert defs.resolve_sensor_def("backfilled_logs").evaluate_tick(context).run_requests
+    assert ("report", "up_to_date") in failed_checks(outcome)
+    assert ("report", "up_to_date") in failed_checks(launch(project, "models"))  # the other date still waits
+    assert "Reload the code location" in refusal(launch(project, tags={"dagster/partition": "2026-12-01"}))
+
+
+def test_a_segments_file_that_is_deleted_is_made_again(project):
+    next(project.glob(".pricing/segments/*/backtest/calibration.parquet")).unlink()
+    build(project, "backtest")
+    assert list(project.glob(".pricing/segments/*/backtest/calibration.parquet"))
+
+
 def test_one_result_can_be_built_alone(project):
     write_project(project, {}, "[plan]\ndays = 30")
     outcome = launch(project, only=["checked_logs", "segment_files", "held_out_rows", "demand_parameters"])

@@ -231,6 +231,14 @@ def test_part_of_a_week_is_loaded_but_not_modelled(tmp_path):
         assert session.store.rows("SELECT date::VARCHAR FROM held_out_rows") == [("2024-01-15",)]
 
 
+def test_a_week_that_waits_is_counted_once(tmp_path):
+    Loaded(write_project(tmp_path, {"a.csv": days(1, 21)}, '[input]\nroll_up = "orders"\nperiod = "week"'))
+    changed = days(1, 17) + days(18, 18, units=2) + days(19, 21)
+    loaded = Loaded(write_project(tmp_path, {"a.csv": changed}), date(2024, 1, 1), date(2024, 1, 7))
+    assert "error" not in loaded.severities("row_counts")
+    assert "2024-01-18" in messages(loaded)
+
+
 def test_archived_rows_under_an_old_mapping_are_pointed_out(tmp_path):
     files = {
         name: days(day, day).replace("units", "units,net").replace(",1\n", ",1,1.5\n")

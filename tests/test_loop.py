@@ -114,6 +114,7 @@ def test_decisions_are_written_once_never_lost_and_joined_to_later_sales(tmp_pat
     pd.testing.assert_series_equal(joined.assignment_id, decided.assignment_id.mask(decided.index == 3))
 
 
+@pytest.mark.slow
 def test_only_its_own_schedule_draws_and_it_is_off_by_default(tmp_path):
     defs = build_defs(write_shop(tmp_path, small_shop(experiment_days=0), "[experiment]\nweeks = 1"))
     schedule, job = defs.resolve_schedule_def("draw_prices"), defs.resolve_job_def("refresh")

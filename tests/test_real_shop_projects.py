@@ -15,6 +15,7 @@ def short(name, **changes):
     return RealShop(replace(KINDS[name], products=24, list_weeks=0, drawn_weeks=8, sales=150, **changes), 0)
 
 
+@pytest.mark.slow
 def test_a_run_plans_as_python_does_and_says_what_it_counted(tmp_path):
     shop = short("a mixture", tax_rate=0.2, shelf_weeks=1.25)
     products = shop.products.assign(tax_rate="20%")

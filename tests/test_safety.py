@@ -88,6 +88,7 @@ def test_a_blocked_run_keeps_results_lists_the_rows_and_tells_the_webhook(projec
     assert b"secret-token" not in (project / "warehouse.duckdb").read_bytes()
 
 
+@pytest.mark.slow
 def test_results_trace_to_files_settings_and_code_and_old_ones_stay(project):
     first = query(project, "FROM demand_parameters")
     run_ok(write_project(add_last_day(project), {}, "[model]\nmemory = 0.5"))
@@ -117,6 +118,7 @@ def test_backfills_are_idempotent_and_reach_before_the_first_date(project):
 
 
 @pytest.mark.parametrize("lost", [".pricing", "warehouse.duckdb"])
+@pytest.mark.slow
 def test_either_database_restores_the_other(project, lost):
     (project / "raw/logs.csv").unlink()
     subprocess.run(["rm", "-rf", project / lost], check=True)
@@ -177,6 +179,7 @@ def test_a_full_disk_fails_plainly_and_needs_no_repair(project, limit):
     assert rows(project) == ROWS
 
 
+@pytest.mark.slow
 def test_a_run_with_nothing_new_opens_no_database_and_misses_no_change(project):
     printed = run_ok(project)
     code = "import sys, pricing_pipeline.cli as c; c.main(standalone_mode=False); assert 'pandas' not in sys.modules"
@@ -195,7 +198,8 @@ def test_a_run_with_nothing_new_opens_no_database_and_misses_no_change(project):
     assert not is_up_to_date(shop)
 
 
-@pytest.mark.parametrize("copy", [shutil.copy2, pytest.param(shutil.copyfile, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("copy", [shutil.copy2, shutil.copyfile])
 def test_a_restored_backup_stands(project, tmp_path, copy):
     backup = shutil.copy2(project / "warehouse.duckdb", tmp_path / "backup.duckdb")
     (project / "raw/logs.csv").unlink()

@@ -58,6 +58,7 @@ def test_one_warehouse_and_report_hold_every_segment(modelled, shop):
     assert "Küche &amp; Bad" in overview
 
 
+@pytest.mark.slow
 def test_only_a_changed_segment_is_modelled_again(project, shop):
     before = query(project, "FROM demand_parameters WHERE term = 'long_run'").set_index("segment").estimate
     last = shop.logs[shop.logs.product_id.str.startswith("a-")].index[-12:]
@@ -79,6 +80,7 @@ def test_a_withdrawn_segment_gets_no_plan_and_no_prices(project, shop):
     assert set(query(project, "FROM assignments").product_id.str[0]) == {"a"}
 
 
+@pytest.mark.slow
 def test_segments_draw_their_prices_independently(project):
     assert pricing("assign", project, "--date", "2025-02-17").exit_code == 0
     drawn = query(project, "FROM assignments ORDER BY product_id")

@@ -43,7 +43,7 @@ def test_a_run_keeps_the_record_and_the_past(tmp_path, commit):
     shutil.rmtree(tmp_path / "assignments")
 
     run_ok(write_project(tmp_path, {"products.csv": products.assign(unit_cost=1.1 * products.unit_cost)}))
-    assert scalar(tmp_path, "FROM warehouse_info") == 3
+    assert scalar(tmp_path, "FROM warehouse_info") == 4
     assert scalar(tmp_path, margin) == pytest.approx(earned)
     assert (tmp_path / "assignments/2026-02-09.csv").exists()
     for name, table in (record | {"logs": before}).items():

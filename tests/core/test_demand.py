@@ -27,6 +27,7 @@ def causes(logs, products, **model):
     return " ".join(findings.query("check_name == 'identification' and severity == 'warning'").message)
 
 
+@pytest.mark.slow
 def test_quick_recovery_study():
     """Bounds leave room for the noise of 48 shops; the full study is held to the targets."""
     results = measure_all(study.measure, shops(3))

@@ -23,7 +23,7 @@ from pricing_pipeline.core.market.equation import net_price
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.shop import Measure
 
-_ALPHA = 0.03  # short of 5%, since the residuals only come near the groups' true noise
+_ALPHA = 0.025  # short of 5%, since the residuals only come near the groups' true noise
 _HALF_SPENT_DAYS, _FIRST_LOOK_DAYS = 14, 5  # r; and the days before it begins, which count for little
 _REDRAWS, _HIGHEST_BOUNDARY = 5000, 4.0
 _FOR_A_SECOND_TRY = 0.15  # added to the boundary where each arm's own noise is used, as effects may differ by group
