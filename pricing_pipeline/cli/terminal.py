@@ -32,7 +32,7 @@ class Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message = printable(record.getMessage())
         if topic := getattr(record, "topic", None):
-            self._console.print(Text.assemble(f"  {topic:<19}", (message, "dim")))
+            self._console.print(Text.assemble(f"  {topic:<21}", (message, "dim")))
         else:
             self._spinner.update(Text(message))
 

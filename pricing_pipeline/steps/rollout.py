@@ -169,7 +169,7 @@ def _read(session: Session, start: date, until: date, ended: date | None) -> tup
         "start": start,
         "until": until,
         "ended": ended,
-        "is_open": not ended and store.value("SELECT max(date) FROM logs WHERE date <= ?", until) < until,
+        "is_open": not ended and not (readings["date"] > pd.Timestamp(until - timedelta(period_days))).any(),
         "is_superseded": bool(store.value("SELECT count(*) FROM logs WHERE assignment_prob < 1 AND date >= ?", end)),
         "alternates": alternates(drawn),
         "draws": len(draws),

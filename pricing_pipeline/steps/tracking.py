@@ -42,6 +42,10 @@ EXPERIMENT_PROGRESS = table(
     likely_end=day("When the precision should reach the goal; until that can be told, the planned end.", nullable=True),
 )
 _LONGEST_WEEKS = 104
+_WEEKLY_SALES = """
+    SELECT sum(price * units) AS sales FROM logs WHERE date BETWEEN $1::DATE - 182 AND $1::DATE - 1
+    GROUP BY ($1::DATE - 1 - date) // 7 HAVING sales > 0 ORDER BY min(date)
+"""
 _FORECAST_SECTION = """
 {% if r.forecast_check | length %}
 <h2 id="forecast">Sales against the forecast</h2>
@@ -86,12 +90,15 @@ def forecast_check(session: Session) -> Result:
         columns = "date, product_id, store_id, coalesce(display_price, price) AS price, units"
         logs = store.frame(f"SELECT {columns} FROM logs WHERE date >= $1 AND {is_whole}", plan_date, *pending)
         if len(logs):
-            parts.append(against_forecast(DemandFit.from_tables(tables), logs).assign(plan_date=plan_date))
+            parts.append(
+                against_forecast(DemandFit.from_tables(tables), logs).assign(plan_date=pd.Timestamp(plan_date))
+            )
     rows = []
     for plan_date, part in reversed(list(pd.concat(parts).groupby("plan_date"))) if parts else ():
         by_date = part[["earned", "forecast", "variance"]].groupby(level=0).sum()
         row = {"plan_date": plan_date, "last_date": by_date.index[-1], "measure": part["measure"].iloc[0]}
-        row |= {**by_date.sum(), "tolerance": tolerance_of(by_date)}
+        weekly = store.frame(_WEEKLY_SALES, plan_date.date())["sales"].to_numpy()
+        row |= {**by_date.sum(), "tolerance": tolerance_of(by_date, len(by_date) * part["days"].iloc[0], weekly)}
         rows.append(row | {"has_parted": abs(row["earned"] - row["forecast"]) > row["tolerance"]})
     store.replace(FORECAST_CHECK, pd.DataFrame(rows))
     parted = store.frame("FROM forecast_check WHERE has_parted ORDER BY plan_date DESC LIMIT 1")

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from pricing_pipeline.core.market.overrides import SAME_PRICE
 from pricing_pipeline.storage.store import Store
 
 _FITS_KEPT, _DAYS_BETWEEN_FITS = 5, 7
+_OLDEST_DAYS = 56  # of any but the last
 _SPANS = """(
     SELECT start, max(until) AS until, any_value(ends.date) AS ended
     FROM rollouts LEFT JOIN rollout_ends AS ends USING (start) GROUP BY start
@@ -28,10 +30,10 @@ def rollout_overlapping(store: Store, first: date, last: date) -> date | None:
 
 
 def share_charged(store: Store, start: date, before: date) -> float | None:
-    """Of the rollout's rows of logs: those within 3% of its price."""
+    """Of the rollout's rows of logs: those that charged its price, or near it."""
     return store.value(
-        """
-        SELECT avg((abs(coalesce(display_price, sale.price) / decided.price - 1) <= 0.03)::INTEGER)
+        f"""
+        SELECT avg((abs(coalesce(display_price, sale.price) / decided.price - 1) <= {SAME_PRICE})::INTEGER)
         FROM logs AS sale JOIN rollouts AS decided ON sale.product_id = decided.product_id
             AND sale.store_id IS NOT DISTINCT FROM decided.store_id AND sale.date BETWEEN decided.date AND until
         WHERE start = ? AND sale.date < ?
@@ -60,7 +62,8 @@ def keep_fits(store: Store, folders: Mapping[str, Path]) -> None:
 def earlier_fits(store: Store) -> Iterator[tuple[date, dict[str, pd.DataFrame]]]:
     """The tables of each, for each segment, whose forecast has begun. Another release's may have other columns."""
     wanted = "FROM staging.plan_fits WHERE release = ? AND date <= (SELECT max(date) FROM logs)"
+    is_recent = f"date = max(date) OVER () OR date >= (SELECT max(date) FROM logs) - {_OLDEST_DAYS}"
     release = version("pricing-pipeline")
-    for day, segment in store.rows(f"SELECT DISTINCT date, segment {wanted} ORDER BY ALL", release):
+    for day, segment in store.rows(f"SELECT DISTINCT date, segment {wanted} QUALIFY {is_recent} ORDER BY ALL", release):
         files = store.rows(f"SELECT name, content {wanted} AND date = ? AND segment = ?", release, day, segment)
         yield day, {name: pd.read_parquet(io.BytesIO(content)).drop(columns="segment") for name, content in files}

@@ -6,11 +6,12 @@ design would draw them, with memory unknown and the noise that the shop's own lo
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Floats, group_codes, t_quantile
+from pricing_pipeline.core.arrays import Floats, Ints, group_codes, t_quantile
 from pricing_pipeline.core.demand.glm import Effects
 from pricing_pipeline.core.demand.linearised import Cells, Linearised
 from pricing_pipeline.core.demand.mixed import Mixed, Spread
@@ -76,53 +77,32 @@ def design_experiment(
     chances = np.where(np.isin(rungs, rungs[[0, -1]]), 2.0, 1.0)
     chances = (chances / chances.sum()).round(4)
     menu = Menu.of(shop, rungs, rules)
-    is_on_sale = np.ones(len(shop.ids), bool)
     if not options.category_share and _mix(shop.ids, shop.ids, options)[0]:
         options = replace(options, category_share=_CATEGORY_SHARE)
-    takes_part = taking_part(shop.ids, is_on_sale, options)
+    takes_part = taking_part(shop.ids, np.ones(len(shop.ids), bool), options)
     eligible = np.flatnonzero(takes_part & (menu.allowed.sum(axis=0) > 1) & ~menu.is_excluded)
     if not len(eligible):
         raise NotIdentifiedError("The rules leave no product that takes part two prices to compare.")
-    products = shop.ids["product_id"].iloc[eligible].nunique()
-    if options.unit != "series":  # a product's stores share its shocks, and now its draws too
-        noise = noise[0], noise[1] * len(eligible) / products
-    category_share, moved_together = _mix(shop.ids.iloc[eligible], shop.ids, options)
-
-    drawn = eligible[
-        np.linspace(
-            0, len(eligible), max(_SERIES_DRAWN // len(eligible) * len(eligible), _SERIES_DRAWN), endpoint=False
-        ).astype(np.intp)
-    ]
-    scale = len(eligible) / len(drawn)
-    trial = _Trial(
-        shop.sample(drawn, np.full(len(drawn), scale)), menu.only(drawn), chances, baseline[drawn], noise, scale
-    )
-    holds = [days for days in _HOLD_DAYS if days >= max(shop.calendar.period_days, rules.min_hold_days)] or [
-        7 * -(-rules.min_hold_days // 7)
-    ]
-    table = pd.DataFrame([row for days in holds for row in trial.options(days)]).assign(products=products)
+    ids, products = shop.ids.iloc[eligible], shop.ids["product_id"].iloc[eligible].nunique()
+    stores, draws_of_a_product = len(eligible) / products, len(eligible) / products if options.unit == "series" else 1
+    # A product's stores share its shocks, so they average out only over separate draws.
+    noise = noise[0], noise[1] * stores / draws_of_a_product
+    category_share, moved_together = _mix(ids, shop.ids, options)
+    table = _Trial.of(shop, menu, chances, baseline, noise, eligible).designs().assign(products=products)
     table[["std_error", "precision"]] /= np.sqrt(moved_together)
-    sampled = np.unique(np.linspace(0, len(shop.ids) - 1, _SERIES_DRAWN).astype(np.intp))
-    sample = shop.sample(sampled, np.full(len(sampled), len(shop.ids) / len(sampled)))
-    worth = Worth.of(sample, menu.only(sampled), baseline[sampled], doubt, tested)
-    categories = shop.ids["category"].iloc[eligible].nunique(dropna=False)
-    is_by_category = category_share > 0 or options.unit == "category"
-    fewest = max(_FEWEST_PRODUCTS, is_by_category * products * _CATEGORIES_FOR_A_CATALOGUE // categories)
+
+    worth = Worth.of(shop, menu, baseline, doubt, tested)
     money = worth.gain_per_slope * goal.horizon_days
     if goal.gain_precision:
         goal = replace(goal, precision=goal.gain_precision / max(money, 1e-9))
-    table = _with_choice(
-        table, goal, chances.min() * (len(eligible) / products if options.unit == "series" else 1), fewest
-    )
-    table["worth"] = _DAYS_OF_USE * table["std_error"].map(worth.of_knowing)
-    net = (table["worth"] - table["cost"])[table["hold_days"] > 1]
-    is_needed = goal.is_the_users or basis != "fitted"
-    if not is_needed and net[table["chosen"]].iloc[0] <= 0 < net.max():
-        table["chosen"] = table.index == net.idxmax()
+    fewest = _FEWEST_PRODUCTS
+    if category_share or options.unit == "category":
+        fewest = max(fewest, products * _CATEGORIES_FOR_A_CATALOGUE // ids["category"].nunique(dropna=False))
+    table = _with_choice(table, goal, chances.min() * draws_of_a_product, fewest)
+    table = _with_advice(table, worth, is_needed=goal.is_the_users or basis != "fitted")
     chosen = table[table["chosen"]].iloc[0]
     settings = _settings_block(rungs, chances, chosen, category_share, is_everything=chosen["products"] == products)
     return table.assign(
-        advised=table["chosen"] & (is_needed or net.max() > 0),
         gain_precision=money * table["precision"],
         category_share=category_share,
         weekly_earnings=7 * worth.today[len(worth.today) // 2],
@@ -143,7 +123,23 @@ class _Trial:
     noise: tuple[float, float]
     scale: float  # series in the shop for each one here
 
-    def options(self, hold_days: int) -> list[dict[str, float]]:
+    @classmethod
+    def of(
+        cls, shop: Shop, menu: Menu, chances: Floats, baseline: Floats, noise: tuple[float, float], eligible: Ints
+    ) -> Self:
+        count = max(_SERIES_DRAWN // len(eligible) * len(eligible), _SERIES_DRAWN)
+        drawn, scale = (
+            eligible[np.linspace(0, len(eligible), count, endpoint=False).astype(np.intp)],
+            len(eligible) / count,
+        )
+        return cls(shop.sample(drawn, np.full(count, scale)), menu.only(drawn), chances, baseline[drawn], noise, scale)
+
+    def designs(self) -> pd.DataFrame:
+        shortest = max(self.shop.calendar.period_days, self.menu.rules.min_hold_days)
+        holds = [days for days in _HOLD_DAYS if days >= shortest] or [7 * -(-shortest // 7)]
+        return pd.DataFrame([row for days in holds for row in self._lengths(days)])
+
+    def _lengths(self, hold_days: int) -> list[dict[str, float]]:
         shop, periods_in = self.shop, self.shop.calendar.periods_in
         hold, count = periods_in(hold_days), len(self.baseline)
         lengths = sorted(
@@ -272,6 +268,15 @@ def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float, fewest: int) ->
         else table["cost"] <= goal.budget * (1 + 1e-9)
     )
     return table.assign(chosen=table.index == chosen, meets_goal=meets)
+
+
+def _with_advice(table: pd.DataFrame, worth: Worth, *, is_needed: bool) -> pd.DataFrame:
+    """Unless it is needed, a chosen design that does not pay gives way to the one that pays best, if any does."""
+    table = table.assign(worth=_DAYS_OF_USE * table["std_error"].map(worth.of_knowing))
+    net = (table["worth"] - table["cost"])[table["hold_days"] > 1]
+    if not is_needed and net[table["chosen"]].iloc[0] <= 0 < net.max():
+        table["chosen"] = table.index == net.idxmax()
+    return table.assign(advised=table["chosen"] & (is_needed or net.max() > 0))
 
 
 def _settings_block(

@@ -8,8 +8,8 @@ from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.experiments.rollout import KEYS, alternates
 from pricing_pipeline.core.market.shop import Shop
 
-_USUAL_DRIFT = 0.06  # of a whole shop's earnings, from what was forecast a few weeks before
-_STANDARD_ERRORS = 3
+_LEAST_DRIFT = 0.06  # of a whole shop's earnings, from what was forecast a few weeks before
+_STANDARD_ERRORS, _TIMES_THE_USUAL_CHANGE = 3, 3
 
 
 def forecast_earnings(shop: Shop, rollout: pd.DataFrame) -> pd.DataFrame:
@@ -41,14 +41,20 @@ def against_forecast(fit: DemandFit, logs: pd.DataFrame) -> pd.DataFrame:
         "forecast": units * per_unit,
         "variance": (units + fit.model.shock * a_week * units**2) * per_unit**2,
     }
-    return pd.DataFrame(figures).groupby(rows["date"]).sum().assign(measure=shop.measure)
+    return (
+        pd.DataFrame(figures).groupby(rows["date"]).sum().assign(measure=shop.measure, days=shop.calendar.period_days)
+    )
 
 
-def tolerance_of(by_date: pd.DataFrame) -> float:
-    """How far the total may lie from its forecast, in money, before they count as having parted."""
-    gaps = by_date["earned"] - by_date["forecast"]
+def tolerance_of(by_date: pd.DataFrame, days: int, weekly_sales: Floats) -> float:
+    """How far the total of so many days may lie from its forecast, in money, before they count as having parted.
+
+    A shop whose `weekly_sales` moved a lot before the plan gets more, and so does part of a week.
+    """
+    gaps, changes = by_date["earned"] - by_date["forecast"], np.abs(np.diff(np.log(weekly_sales)))
     variance = np.fmax(by_date["variance"].sum(), gaps.var() * len(gaps))
-    return float(_USUAL_DRIFT * abs(by_date["forecast"].sum()) + _STANDARD_ERRORS * np.sqrt(variance))
+    drift = max(_LEAST_DRIFT, _TIMES_THE_USUAL_CHANGE * np.median(changes) if len(changes) else 0) * max(7 / days, 1)
+    return float(drift * abs(by_date["forecast"].sum()) + _STANDARD_ERRORS * np.sqrt(variance))
 
 
 def _placed(rows: pd.DataFrame, shop: Shop, dates: pd.DatetimeIndex) -> pd.DataFrame:

@@ -11,6 +11,7 @@ KEYS = ["product_id", "store_id"]
 _FEWEST_IN_AN_ARM, _FEWEST_GROUPS = 2, 6
 _STANDING_DAYS = 21  # a price that has held for less may be a promotion
 _SALES_DAYS = 56
+_SAME_PRICE = 0.005  # as a share
 _TRIES = 200
 _PAIRS, _MEASURED_DAYS = 8, 7
 _LEFT_AFTER_A_WASHOUT, _LONGEST_WASHOUT_DAYS = 0.2, 28
@@ -20,7 +21,7 @@ def standing_of(panel: Panel) -> pd.DataFrame:
     """Each series' recent revenue, and today's price: one that has stood undrawn for weeks, or else its list price."""
     series, last, periods_in = panel.series, panel.price[panel.last_row], panel.calendar.periods_in
     is_late = panel.period >= panel.n_periods - periods_in(_STANDING_DAYS)
-    has_moved = (np.abs(panel.price / last[series] - 1) > 0.005) | panel.randomised
+    has_moved = (np.abs(panel.price / last[series] - 1) > _SAME_PRICE) | panel.randomised
     rows, moves = (group_sum(series, is_late & each, panel.n_series) for each in (True, has_moved))
     list_price = panel.catalogue["list_price"].to_numpy(float)
     # A list price that was edited since the last row is newer than anything in the logs.

@@ -15,6 +15,7 @@ from pricing_pipeline.core.market.shop import Shop
 from pricing_pipeline.core.policies.rules import ROUNDING, Menu
 
 _SPREADS = np.linspace(-3, 3, 25)
+_SERIES_SAMPLED = 120
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class Worth:
     @classmethod
     def of(cls, shop: Shop, menu: Menu, plan: Floats, doubt: float, tested: tuple[float, float]) -> Self:
         """Today's choice is among the multipliers within `tested`."""
+        sampled = np.unique(np.linspace(0, len(plan) - 1, _SERIES_SAMPLED).astype(np.intp))
+        shop = shop.sample(sampled, np.full(len(sampled), len(plan) / len(sampled)))
+        menu, plan = menu.only(sampled), plan[sampled]
         rung, series = np.abs(menu.multipliers - plan).argmin(axis=0), np.arange(len(plan))
         rungs = [*(np.full_like(rung, each) for each in range(len(menu.multipliers))), rung - 1, rung + 1]
         rungs = [each.clip(0, len(menu.multipliers) - 1) for each in rungs]
