@@ -97,7 +97,8 @@ def test_segments_can_be_switched_off_and_keep_their_history(project):
     assert "segment" not in query(project, "FROM price_plan")
     assert scalar(project, "SELECT count(*) FROM demand_parameters WHERE term = 'long_run'") == 1
     assert scalar(project, "SELECT count(*) FROM parameter_history WHERE term = 'long_run'") == 3
-    assert not [*(project / "segments").iterdir(), *(project / ".pricing/segments").iterdir()]
+    assert not list((project / "segments").iterdir())
+    assert [folder.name.split("_")[0] for folder in (project / ".pricing/segments").iterdir()] == ["all"]
 
 
 @pytest.mark.slow
