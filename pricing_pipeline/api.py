@@ -1,6 +1,6 @@
 """The Python interface: pandas frames in and out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from pricing_pipeline.core.checks.identification import doubts_about
 from pricing_pipeline.core.contracts.findings import findings_table
 from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.stored import ASSIGNMENTS, ROLLOUTS
-from pricing_pipeline.core.contracts.tables import conform, conform_input, empty, table, with_columns
+from pricing_pipeline.core.contracts.tables import conform, conform_input, empty, table, text, with_columns
 from pricing_pipeline.core.contracts.tables import day as day_column
 from pricing_pipeline.core.demand.fit import fit_panel
 from pricing_pipeline.core.demand.options import ModelOptions
@@ -27,8 +27,13 @@ from pricing_pipeline.core.experiments.learning import panel_for_drawing
 from pricing_pipeline.core.experiments.options import DrawOptions
 from pricing_pipeline.core.experiments.rollout import KEYS, alternates, draw_holdout, draw_periods, standing_of
 from pricing_pipeline.core.experiments.units import require_known_participants
+from pricing_pipeline.core.history import next_test
+from pricing_pipeline.core.history.grid import Grid
+from pricing_pipeline.core.history.promotions import PROMOTIONS, review
+from pricing_pipeline.core.history.spells import Spells
+from pricing_pipeline.core.history.store_tests import TEST_RESULTS, Change, read_change
 from pricing_pipeline.core.market.equation import Anchor
-from pricing_pipeline.core.market.frames import NO_HISTORY, build_panel
+from pricing_pipeline.core.market.frames import NO_HISTORY, NO_PRODUCTS, build_panel
 from pricing_pipeline.core.market.ladder import STANDARD_LADDER, shelf_price
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.market.shop import Measure
@@ -49,7 +54,7 @@ from pricing_pipeline.core.studies.scope import PlanOptions, Scope, scope_of
 __all__ = ["ByCategory", "Choice", "Constant", "InputError", "PriceList", "PricingError", "Promotions", "RandomMix"]
 
 _DATE = table("the call", "", date=day_column("The first day."))
-_NO_PRODUCTS = empty(PRODUCTS)
+_IDS = table("the call", "", id=text("A store or a product."))
 AnyPolicy = Policy | Callable[[State], Any]
 
 
@@ -228,6 +233,47 @@ def read_rollout(logs: pd.DataFrame, products: pd.DataFrame | None, rollout: pd.
     )
 
 
+def read_test(
+    logs: pd.DataFrame,
+    products: pd.DataFrame | None,
+    start: Any,
+    end: Any = None,
+    stores: Iterable[Any] | None = None,
+    product_ids: Iterable[Any] | None = None,
+) -> pd.DataFrame:
+    """What a change in these stores, on these products, or both did from `start` to `end`, as `test_results`."""
+    change = Change("test", _day(start), None if end is None else _day(end), _ids(stores), _ids(product_ids))
+    panel = _panel(logs, products)
+    change.require_known(panel.catalogue)
+    return conform(read_change(Grid.of(panel), change)[0], TEST_RESULTS).drop(columns="test")
+
+
+def design_test(
+    logs: pd.DataFrame,
+    products: pd.DataFrame | None = None,
+    stores: int | None = None,
+    weeks: int | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Which stores to change and what that could detect, as a `test_design` table. Pass the rows of what would change.
+
+    Raises NotIdentifiedError with too few stores or weeks.
+    """
+    if not all(each is None or (isinstance(each, Integral) and each > 0) for each in (stores, weeks)):
+        raise InputError("stores and weeks say how many, so each must be a whole number above 0.")
+    return conform(next_test.design_test(Grid.of(_panel(logs, products)), stores, weeks, seed), next_test.TEST_DESIGN)
+
+
+def review_promotions(logs: pd.DataFrame, products: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Each past promotion and what it earned, cut and marketing together, as a `promotions` table."""
+    return conform(review(Spells.of(Grid.of(_panel(logs, products)))).get("promotions", empty(PROMOTIONS)), PROMOTIONS)
+
+
+def _ids(names: Iterable[Any] | None) -> list[str]:
+    listed = [] if names is None else list(names) if pd.api.types.is_list_like(names) else [names]
+    return list(conform(pd.DataFrame({"id": listed}), _IDS)["id"])
+
+
 def _day(date: Any) -> np.datetime64:
     return np.datetime64(conform(pd.DataFrame({"date": [date]}), _DATE)["date"][0], "D")
 
@@ -242,7 +288,7 @@ def _panel(logs: pd.DataFrame, products: pd.DataFrame | None, controls: Sequence
 
 
 def _products(products: pd.DataFrame | None) -> pd.DataFrame:
-    return _NO_PRODUCTS if products is None else conform_input(products, PRODUCTS)
+    return NO_PRODUCTS if products is None else conform_input(products, PRODUCTS)
 
 
 def _policy(policy: Any, catalogue: pd.DataFrame) -> Policy:

@@ -39,19 +39,19 @@ _STYLE = {
     "legend.handlelength": 1.4,
 }
 
-Chart = Callable[[Results], Markup]
+Chart = Callable[Concatenate[Results, ...], Markup]
 
 
 def chart(draw: Callable[Concatenate[Axes, Results, ...], None]) -> Chart:
     """Turns a function that draws on axes into one that returns the SVG."""
 
     @wraps(draw)
-    def render(results: Results) -> Markup:
+    def render(results: Results, *which: str) -> Markup:
         # The salt keeps element ids apart between the charts of one page.
-        with mpl.rc_context(_STYLE | {"svg.hashsalt": draw.__name__}):  # type: ignore[arg-type]
+        with mpl.rc_context(_STYLE | {"svg.hashsalt": repr((draw.__name__, which))}):  # type: ignore[arg-type]
             figure = Figure(figsize=(5.2, 3.2), layout="constrained")
             axes = figure.subplots()
-            draw(axes, results)
+            draw(axes, results, *which)
             if labels := axes.get_legend_handles_labels()[1]:
                 figure.legend(
                     loc="outside upper center", ncols=4 if len("".join(labels)) < _LETTERS_IN_A_LEGEND_ROW else 3

@@ -6,8 +6,8 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pricing_pipeline.core.errors import counted
-from pricing_pipeline.report import evidence_charts, policy_charts
-from pricing_pipeline.report.results import MOST_PLAN_ROWS, Results, label_of
+from pricing_pipeline.report import evidence_charts, history, policy_charts
+from pricing_pipeline.report.results import MOST_PLAN_ROWS, Results, figure, label_of
 from pricing_pipeline.report.verdict import Verdict, shop_in_words
 
 
@@ -33,7 +33,13 @@ def _render(template: str, results: Results, verdict: Verdict, **more: object) -
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"money": results.money, "counted": counted, "rows": _records, "label": label_of}
+    environment.filters |= {
+        "money": results.money,
+        "figure": figure,
+        "counted": counted,
+        "rows": _records,
+        "label": label_of,
+    }
     return environment.get_template(template).render(
         **more,
         sections=[environment.from_string(section) for section in results.sections],
@@ -43,6 +49,7 @@ def _render(template: str, results: Results, verdict: Verdict, **more: object) -
         shop_in_words=shop_in_words,
         size=results.size.iloc[0].to_dict(),
         evidence=evidence_charts,
+        history=history,
         policies=policy_charts,
         most_plan_rows=MOST_PLAN_ROWS,
     )

@@ -28,6 +28,26 @@ _QUERIES = {
         SELECT policy, reference_from, reference_to, avg(multiplier) AS multiplier FROM q_learning_prices
         GROUP BY ALL ORDER BY policy, reference_from NULLS FIRST
     """,
+    # Segments share weeks, and so their errors: their intervals' ends are added.
+    "promotions_overall": """
+        SELECT coalesce(sum(promotions), 0)::BIGINT AS promotions, min(reason) AS reason,
+            (SELECT min(measure) FROM promotions) AS measure, sum(COLUMNS(
+                'measured|ci_low|ci_high|.*_units|.*_gain'
+            )::DOUBLE) FILTER (measure = (SELECT min(measure) FROM promotions)),
+            coalesce(sum(extra_margin), sum(extra_revenue)) AS gain
+        FROM promotion_total
+    """,
+    "promotion_ledger": """
+        FROM (SELECT *, coalesce(extra_margin, extra_revenue) AS gain FROM promotions)
+        QUALIFY least(
+            row_number() OVER (ORDER BY gain DESC, start, promoted), row_number() OVER (ORDER BY gain, start, promoted)
+        ) <= 100
+        ORDER BY gain DESC, start, promoted
+    """,
+    "unread_tests": """
+        FROM test_candidates AS found WHERE NOT EXISTS (FROM test_results WHERE abs(start - found.start) < 7)
+        ORDER BY is_in_stores DESC, products DESC, weekly_revenue DESC, start LIMIT 5
+    """,
     "segments": "FROM segments ORDER BY gain DESC NULLS LAST, segment",
     "plan_value": """
         SELECT DISTINCT measure, days FROM policy_values SEMI JOIN (FROM segments WHERE planned) USING (segment)
@@ -92,12 +112,13 @@ class Results:
         return self.policy_estimates[self.policy_estimates["estimator"] == estimator].reset_index(drop=True)
 
     def money(self, amount: float, sign: str = "") -> str:
-        """To three figures once it is large: more would claim a precision that no estimate has."""
-        if pd.isna(amount):
-            return "n/a"
-        digits = 3 - len(str(int(abs(amount))))
-        figure = f"{amount:{sign}z,.2f}" if 0.005 < abs(amount) < 100 else f"{round(amount, digits):{sign}z,.0f}"
-        return f"{figure} {self.currency}".strip()
+        return "n/a" if pd.isna(amount) else f"{figure(amount, sign)} {self.currency}".strip()
+
+
+def figure(amount: float, sign: str = "") -> str:
+    """To three figures once it is large: more would claim a precision that no estimate has."""
+    digits = 3 - len(str(int(abs(amount))))
+    return f"{amount:{sign}z,.2f}" if 0.005 < abs(amount) < 100 else f"{round(amount, digits):{sign}z,.0f}"
 
 
 def slope_scale(demand_model: pd.DataFrame) -> str:

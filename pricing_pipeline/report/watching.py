@@ -6,6 +6,7 @@ import pandas as pd
 
 from pricing_pipeline.core.errors import counted
 from pricing_pipeline.project import PRICES_TO
+from pricing_pipeline.report.history import promotions_in_words, tests_in_words
 from pricing_pipeline.report.results import Results
 from pricing_pipeline.report.verdict import Verdict
 
@@ -45,6 +46,8 @@ def standing_advice(results: Results) -> str | None:
 
 
 def in_the_light_of_events(verdict: Verdict, results: Results) -> Verdict:
+    if not results.size["randomised"].iloc[0] and verdict.tone == "none":
+        verdict = _from_history(verdict, results)
     if advice := standing_advice(results):
         return _on_the_rollout(advice, results.rollout_status.iloc[0], verdict)
     for _, check in results.forecast_check.query("has_parted and earned < forecast").head(1).iterrows():
@@ -65,6 +68,12 @@ def in_the_light_of_events(verdict: Verdict, results: Results) -> Verdict:
             step = f"The experiment has {left} to go: keep drawing prices with the assign command."
             return replace(verdict, next_step=f"{step} {verdict.next_step}" if verdict.tone == "caution" else step)
     return verdict
+
+
+def _from_history(verdict: Verdict, results: Results) -> Verdict:
+    """A shop that has never randomised is first told what its own changes earned."""
+    found = [*tests_in_words(results)[:2], *filter(None, [promotions_in_words(results)])]
+    return replace(verdict, estimate=" ".join(found) or None)
 
 
 def _on_the_rollout(advice: str, status: pd.Series, verdict: Verdict) -> Verdict:

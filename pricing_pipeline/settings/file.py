@@ -12,14 +12,14 @@ from pydantic_core import ErrorDetails
 
 from pricing_pipeline.core.errors import InputError, did_you_mean
 from pricing_pipeline.project import Project, replacing
-from pricing_pipeline.settings.model import Settings
+from pricing_pipeline.settings.model import PastTest, Settings
 from pricing_pipeline.settings.policies import Candidate, PromotionSettings
 
 _SECTIONS: dict[str, list[str]] = {
     name: list(field.annotation.model_fields)
     for name, field in Settings.model_fields.items()
     if isinstance(field.default, BaseModel) and field.annotation
-} | {"candidates": list(Candidate.model_fields)}
+} | {"candidates": list(Candidate.model_fields), "tests": list(PastTest.model_fields)}
 _EXAMPLE_COLUMNS = '# date = "week_start"\n# product_id = "sku"\n'
 
 

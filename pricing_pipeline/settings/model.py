@@ -6,6 +6,7 @@ from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from pricing_pipeline.core.contracts.inputs import LOGS, ORDER_ID, PRODUCTS, logs_schema
@@ -13,6 +14,7 @@ from pricing_pipeline.core.contracts.tables import name_key
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.errors import did_you_mean
 from pricing_pipeline.core.evaluation.simulator import LONGEST_HORIZON_DAYS
+from pricing_pipeline.core.history.store_tests import Change
 from pricing_pipeline.core.market.equation import Anchor
 from pricing_pipeline.core.market.ladder import STANDARD_LADDER
 from pricing_pipeline.core.market.shop import Measure
@@ -22,6 +24,7 @@ from pricing_pipeline.settings.policies import (
     DesignSettings,
     ExperimentSettings,
     Multiplier,
+    Name,
     RuleSettings,
     Section,
     SimulatorSettings,
@@ -99,6 +102,24 @@ class PlanSettings(Section):
         return tuple(sorted(set(rungs)))
 
 
+class PastTest(Section):
+    name: Annotated[str, Field(min_length=1, max_length=60)]
+    start: date
+    end: date | None = None
+    stores: tuple[Name, ...] = ()
+    products: tuple[Name, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        self.change  # noqa: B018
+        return self
+
+    @property
+    def change(self) -> Change:
+        end = None if self.end is None else np.datetime64(self.end)
+        return Change(self.name, np.datetime64(self.start), end, self.stores, self.products)
+
+
 class ReportSettings(Section):
     currency: Annotated[str, Field(max_length=8)] = ""
 
@@ -136,8 +157,16 @@ class Settings(Section):
     candidates: Annotated[tuple[Candidate, ...], Field(max_length=50)] = ()
     experiment: ExperimentSettings = ExperimentSettings()
     design: DesignSettings = DesignSettings()
+    tests: Annotated[tuple[PastTest, ...], Field(max_length=50)] = ()
     report: ReportSettings = ReportSettings()
     operations: OperationSettings = OperationSettings()
+
+    @field_validator("tests")
+    @classmethod
+    def _have_own_names(cls, tests: tuple[PastTest, ...]) -> tuple[PastTest, ...]:
+        if len({test.name for test in tests}) < len(tests):
+            raise ValueError("give each a name of its own")
+        return tests
 
     @model_validator(mode="after")
     def _columns_are_ours(self) -> Self:

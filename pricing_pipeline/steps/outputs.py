@@ -81,7 +81,7 @@ def segments(inputs: Inputs) -> Result:
 
 @project_step(
     VERDICT,
-    deps=["checked_logs", "segment_files", EVERY_RESULT],
+    deps=["checked_logs", "segment_files", "store_tests", EVERY_RESULT],
     group="outputs",
     kinds=["html"],
     watches=lambda project: last_run.state_of(project.outputs()),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats, Ints, group_any, group_codes, group_first, text_codes
-from pricing_pipeline.core.contracts.inputs import PRODUCT_HISTORY, SHARED_DRAW
+from pricing_pipeline.core.contracts.inputs import PRODUCT_HISTORY, PRODUCTS, SHARED_DRAW
 from pricing_pipeline.core.contracts.tables import empty
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.core.market.calendar import Calendar
@@ -15,7 +15,7 @@ from pricing_pipeline.core.market.list_prices import Rows
 from pricing_pipeline.core.market.overrides import without_overrides
 from pricing_pipeline.core.market.panel import Panel
 
-NO_HISTORY = empty(PRODUCT_HISTORY)
+NO_PRODUCTS, NO_HISTORY = empty(PRODUCTS), empty(PRODUCT_HISTORY)
 
 
 def build_panel(

@@ -1,0 +1,1 @@
+"""What changes that were not randomised really earned: tests in stores, and promotions."""
