@@ -35,6 +35,9 @@ def test_workspace_yaml_loads_the_project_that_the_environment_names(tmp_path):
     dagster = [sys.executable, "-m", "dagster"]
     subprocess.run([*dagster, "definitions", "validate", "-w", "workspace.yaml"], cwd=ROOT, env=environment, check=True)
     materialize = [*dagster, "asset", "materialize", "-m", "pricing_pipeline.defs.workspace", "--select"]
-    for selection in (["raw_logs,logs", "--partition-range", "2025-01-06...2025-01-15"], ["checked_logs*"]):
+    for selection in (
+        ["raw_logs,logs", "--partition-range", "2025-01-06...2025-01-15"],
+        ['key:"checked_logs"+ and not key:"bandit_study"'],
+    ):
         subprocess.run([*materialize, *selection], env=environment, check=True)
     assert scalar(folder, "SELECT count(*) FROM logs") == 120

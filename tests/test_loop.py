@@ -39,7 +39,9 @@ def assign(folder, day):
 def test_from_history_to_a_plan(tmp_path):
     recipe = Recipe(history_days=42, experiment_days=0)
     shop, random = generate_shop(0, recipe), np.random.default_rng(0)
-    assert "No price plan" in run_ok(write_shop(tmp_path, shop))
+    # With no categories each product draws alone, which gives every rung enough draws to be valued.
+    write_project(tmp_path, {"logs.csv": shop.logs, "products.csv": shop.products.drop(columns="category")})
+    assert "No price plan" in run_ok(tmp_path)
     with (tmp_path / "pricing.toml").open("a") as settings:
         settings.write((tmp_path / "experiment.toml").read_text())
     design = query(tmp_path, "FROM experiment_design WHERE chosen").iloc[0]

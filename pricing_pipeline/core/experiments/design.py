@@ -79,7 +79,7 @@ def design_experiment(
     menu = Menu.of(shop, rungs, rules)
     if not options.category_share and _mix(shop.ids, shop.ids, options)[0]:
         options = replace(options, category_share=_CATEGORY_SHARE)
-    takes_part = taking_part(shop.ids, np.ones(len(shop.ids), bool), options)
+    takes_part = taking_part(shop.ids, np.ones(len(shop.ids), bool), replace(options, product_count=None))
     eligible = np.flatnonzero(takes_part & (menu.allowed.sum(axis=0) > 1) & ~menu.is_excluded)
     if not len(eligible):
         raise NotIdentifiedError("The rules leave no product that takes part two prices to compare.")
@@ -90,6 +90,8 @@ def design_experiment(
     category_share, moved_together = _mix(ids, shop.ids, options)
     table = _Trial.of(shop, menu, chances, baseline, noise, eligible).designs().assign(products=products)
     table[["std_error", "precision"]] /= np.sqrt(moved_together)
+    unseen = _SPREAD**2 / products  # products left out have slopes of their own
+    table = _on_fewer(table, min(options.product_count or products, products), unseen)
 
     worth = Worth.of(shop, menu, baseline, doubt, tested)
     money = worth.gain_per_slope * goal.horizon_days
@@ -98,7 +100,7 @@ def design_experiment(
     fewest = _FEWEST_PRODUCTS
     if category_share or options.unit == "category":
         fewest = max(fewest, products * _CATEGORIES_FOR_A_CATALOGUE // ids["category"].nunique(dropna=False))
-    table = _with_choice(table, goal, chances.min() * draws_of_a_product, fewest)
+    table = _with_choice(table, goal, chances.min() * draws_of_a_product, fewest, unseen)
     table = _with_advice(table, worth, is_needed=goal.is_the_users or basis != "fitted")
     chosen = table[table["chosen"]].iloc[0]
     settings = _settings_block(rungs, chances, chosen, category_share, is_everything=chosen["products"] == products)
@@ -232,14 +234,21 @@ def _widened(rungs: Floats, best: Floats, tested: tuple[float, float]) -> Floats
     return np.round([*below, *rungs, *above], 6)
 
 
-def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float, fewest: int) -> pd.DataFrame:
+def _on_fewer(designs: pd.DataFrame, products: int, unseen: float) -> pd.DataFrame:
+    share = products / designs["products"]
+    wider = np.sqrt(1 / share + unseen * (1 / share - 1) / designs["std_error"] ** 2)
+    return designs.assign(
+        **designs[["std_error", "precision"]].mul(wider, axis=0), cost=designs["cost"] * share, products=products
+    )
+
+
+def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float, fewest: int, unseen: float) -> pd.DataFrame:
     """Daily holds are shown and never chosen. The chosen row takes no more products than its goal needs.
 
     `rarest` is how often a product draws the least likely rung in one hold, over all its stores.
     """
     options = table[table["hold_days"] > 1].sort_values(["weeks", "precision"])
     everything, error = table["products"].max(), table["std_error"].copy()
-    unseen = _SPREAD**2 / everything  # products left out have slopes of their own
     # Estimates from the logs need each rung drawn often enough, which favours shorter holds.
     for_every_rung = np.ceil(_DRAWS_OF_A_RUNG / (rarest * 7 * table["weeks"] / table["hold_days"]))
     if (for_every_rung[options.index] <= everything).any():
@@ -257,11 +266,7 @@ def _with_choice(table: pd.DataFrame, goal: Goal, rarest: float, fewest: int) ->
         needed = max(np.floor(everything * shares[chosen]), 1)
     # Leaving out a few products saves too little to be worth it.
     products = int(everything if needed >= everything * (1 if goal.budget else 0.8) else needed)
-    table.loc[chosen, ["std_error", "precision"]] *= np.sqrt(
-        everything / products + unseen * (everything / products - 1) / error[chosen] ** 2
-    )
-    table.loc[chosen, "cost"] *= products / everything
-    table.loc[chosen, "products"] = products
+    table.loc[[chosen]] = _on_fewer(table.loc[[chosen]], products, unseen)
     meets = (
         table["precision"] <= goal.precision * (1 + 1e-9)
         if goal.budget is None

@@ -90,7 +90,8 @@ def _blocks(grid: Grid, prices: Floats) -> list[_Block]:
     is_priced = ~np.isnan(prices[:, 0])
     by_store = ratio(sum_rows(grid.store, np.nan_to_num(prices)), group_sum(grid.store, is_priced)[:, None])
     found: list[_Block] = []
-    for level, seeded in ((each[grid.store] for each in _steps(by_store, grid.week)), (shifts, is_step)):
+    store_shifts, is_store_step = _steps(by_store, grid.week)
+    for level, seeded in ((store_shifts[grid.store], is_store_step[grid.store]), (shifts, is_step)):
         for period, sign in product(np.flatnonzero(seeded.any(axis=0)).tolist(), (1, -1)):
             seeds = seeded[:, period] & (sign * level[:, period] > 0)
             if period < LEAST_WEEKS_BEFORE * grid.week or not seeds.any():
