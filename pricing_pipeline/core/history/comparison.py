@@ -19,6 +19,7 @@ _FOLDS = 10
 _SHAPES = np.array(list(product((0.1, 0.5, 2.0, 8.0), (0.02, 0.4, 3.0))))
 _POOLING = np.array([[0.0], [0.25], [0.5], [0.75]])
 _DRIFT_WEEKS = 20
+_ENOUGH_TO_DIFFER = 5
 _FREE_LEVEL = 100.0
 _AGREE_WITHIN = 1.5  # standard errors
 _MOST_PLACEBOS, _PLACEBO_ALARM = 4, 0.002
@@ -140,6 +141,11 @@ def _forecast(
     # Choosing the shape and the pooling flatters the controls' errors by about one of them.
     std_error = max(np.sqrt((scores**2).sum() / (len(scores) - 1) * (loadings**2).sum()), _TINY)
     lift = (counts * changed.actual[:, before:]).sum() / baseline - 1
+    if len(share) >= _ENOUGH_TO_DIFFER:
+        # One changed store that jumps, as when a rival opens beside it, shows only among the changed.
+        apart = (counts * (changed.actual - expected * (1 + lift))[:, before:]).sum(axis=1) / baseline
+        own_variance, own_weight = len(share) * apart.var(ddof=1) / max(1 + lift, 1) ** 2, len(share) / len(paths)
+        std_error = np.sqrt(std_error**2 + own_weight * max(own_variance - std_error**2, 0))
     return _Forecast(lift, std_error, expected.sum(axis=0), loadings, scores, shape)
 
 
