@@ -23,7 +23,7 @@ class Project:
     folder: Path
 
     def require(self) -> None:
-        if not self.raw.is_dir() and not self.private.is_dir() and not self.snapshot.exists():
+        if not (self.raw.is_dir() or self.private.is_dir() or self.snapshot.exists() or self.settings.exists()):
             raise InputError(
                 f"{self.folder} is not a project: it has no raw/ folder. Start one with `pricing init`, or "
                 "try `pricing demo`."

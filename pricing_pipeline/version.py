@@ -12,6 +12,6 @@ def code_version() -> str:
     package = Path(__file__).parent
     digest = hashlib.sha256()
     for path in sorted(package.rglob("*")):
-        if path.suffix in (".py", ".html", ".css", ".js"):
+        if path.suffix in (".py", ".html", ".css", ".js", ".toml"):
             digest.update(path.read_bytes())
     return f"{version('pricing-pipeline')}+{digest.hexdigest()[:12]}"

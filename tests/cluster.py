@@ -38,7 +38,7 @@ def services(folder):
     folder.mkdir()
     (settings,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.DOTALL)
     (folder / "dagster.yaml").write_text(settings)
-    with _redis(folder) as broker, _postgres(folder) as database:
+    with _redis(folder) as broker, postgres(folder) as database:
         yield os.environ | {"DAGSTER_HOME": str(folder), "PRICING_BROKER_URL": broker, "DAGSTER_PG_URL": database}
 
 
@@ -60,7 +60,7 @@ def _redis(folder):
 
 
 @contextmanager
-def _postgres(folder):
+def postgres(folder):
     programs, port = Path(shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))), free_port()
     user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
     with tempfile.TemporaryDirectory() as data, (folder / "postgres.log").open("w") as log:

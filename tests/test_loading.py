@@ -132,7 +132,7 @@ def test_an_unreadable_file_changes_nothing(tmp_path):
             "no file has that column.*Did you mean 'cost'",
         ),
         ({"a.csv": days(1, 2) + "1984-01-03,p,1,1"}, "", r"a\.csv, line 4.*limit of 20 years"),
-        ({"a.csv": days(1, 2)}, '[model]\ncontrols = ["deal"]', "no column for deal"),
+        ({"a.csv": days(1, 2)}, '[model]\ncontrols = ["deal"]', "'deal' is a control, but no file has"),
     ],
 )
 def test_projects_that_cannot_load(tmp_path, files, settings, message):

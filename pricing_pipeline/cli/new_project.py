@@ -1,25 +1,41 @@
-"""`pricing init`: a folder with raw/, commented settings, and a proposed mapping of columns."""
+"""`pricing init`: a folder with raw/, the settings that its files seem to need, and what those settings read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import cast
 
-from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCTS
-from pricing_pipeline.core.errors import InputError, some_of
+from pricing_pipeline.core.errors import InputError, PricingError, counted, some_of
+from pricing_pipeline.graph.session import open_session
+from pricing_pipeline.graph.step import ProjectStep, with_ancestors
 from pricing_pipeline.loading.files import format_of, list_files
-from pricing_pipeline.loading.formats import FORMATS, open_tables
-from pricing_pipeline.loading.grid import Grid
-from pricing_pipeline.loading.layout import (
-    is_named_products,
-    is_notes,
-    known_names,
-    match_columns,
-    numbers_its_days,
-    propose_columns,
-    unused_columns,
-)
+from pricing_pipeline.loading.formats import FORMATS
+from pricing_pipeline.loading.guess import Guess, guess_settings
 from pricing_pipeline.project import Project
-from pricing_pipeline.settings.file import load_settings, settings_template
-from pricing_pipeline.settings.model import Settings
+from pricing_pipeline.settings.file import as_toml, load_settings, settings_template
+from pricing_pipeline.steps import STEPS
+from pricing_pipeline.storage.store import Store
+
+_TOTALS = """
+    SELECT min(date), max(date), count(DISTINCT product_id), count(DISTINCT store_id), sum(units), sum(units * price)
+    FROM logs
+"""
+
+
+@dataclass(frozen=True)
+class _Trial(Project):
+    """Reads a project's files and settings, and stores nothing in it."""
+
+    of: Path
+
+    @property
+    def raw(self) -> Path:
+        return Project(self.of).raw
+
+    @property
+    def settings(self) -> Path:
+        return Project(self.of).settings
 
 
 def start_project(project: Project) -> Iterator[str]:
@@ -29,41 +45,53 @@ def start_project(project: Project) -> Iterator[str]:
     in_raw = [file.name for file in list_files(project.raw) if format_of(file.name) in FORMATS]
     beside = [] if in_raw else sorted(p.name for p in project.folder.iterdir() if format_of(p.name) in FORMATS)
     try:
-        mapping = propose_mapping(project.raw if in_raw else project.folder, in_raw or beside, settings)
+        guess = guess_settings(project.raw if in_raw else project.folder, in_raw or beside, settings)
     except InputError as error:
-        mapping = {}
-        yield f"No column mapping is proposed. {error}"
+        guess = Guess(notes=[f"No settings are proposed. {error}"])
 
+    proposed: dict[str, Mapping[str, object]] = {"columns": guess.columns, "input": guess.input}
     if project.settings.exists():
         yield f"Kept {project.settings} as it is."
     else:
-        project.settings.write_text(settings_template(mapping), encoding="utf-8")
+        project.settings.write_text(settings_template(proposed), encoding="utf-8")
         yield f"Wrote {project.settings}."
-    if proposed := {ours: theirs for ours, theirs in mapping.items() if ours not in settings.columns}:
-        yield "Proposed under [columns], from the headers of your files. Check each:"
-        yield from (f'  {ours} = "{theirs}"' for ours, theirs in proposed.items())
+    for section, given in {"columns": settings.columns.keys(), "input": settings.input.model_fields_set}.items():
+        if new := {name: value for name, value in proposed[section].items() if name not in given}:
+            yield f"Proposed under [{section}]:"
+            yield from (f"  {line}" for line in as_toml(new).splitlines())
+    yield from guess.notes
     if beside:
         yield f"Move {some_of(beside)} into {project.raw}."
-    elif not in_raw:
+    elif in_raw or settings.sources:
+        yield from _what_is_read(project)
+    else:
         yield f"Put your logs, and a products file if you have one, in {project.raw}."
     yield f"Then: pricing run {project.folder}"
 
 
-def propose_mapping(raw: Path, names: list[str], settings: Settings) -> dict[str, str]:
-    """The [columns] that these files seem to need, from the first few of them. Logs have the last word."""
-    grids: list[Grid] = []
-    for name in sorted(names, key=lambda name: not is_named_products(name, None))[:6]:
-        with open_tables(raw, name, known_names(settings), settings.input) as tables:
-            grids += map(next, tables)
-    mapping: dict[str, str] = {}
-    for grid in sorted(grids, key=lambda grid: is_named_products(grid.file, grid.sheet)):
-        is_products = is_named_products(grid.file, grid.sheet)
-        wanted = (PRODUCTS if is_products else LOGS).columns
-        found = match_columns(grid, wanted, {})
-        if not is_products and is_notes(grid, found):
-            continue
-        if not is_products and "date" not in found and numbers_its_days(grid, {}):
-            found["date"] = match_columns(grid, ["day"], {})["day"]
-        absent = [column for column in wanted if column not in found]
-        mapping = propose_columns(unused_columns(grid, found), absent) | mapping
-    return mapping
+def _what_is_read(project: Project) -> Iterator[str]:
+    with (
+        TemporaryDirectory(prefix=".trial", dir=project.folder) as folder,
+        open_session(_Trial(Path(folder), project.folder), STEPS) as session,
+    ):
+        try:
+            for step in with_ancestors(STEPS, ["checked_logs"]):
+                cast(ProjectStep, step).run(session)
+        except PricingError as error:
+            yield f"\nThe logs cannot be loaded yet. {error}\n"
+        else:
+            yield from _totals(session.store)
+
+
+def _totals(store: Store) -> Iterator[str]:
+    ((first, last, products, stores, units, revenue),) = store.rows(_TOTALS)
+    yield "\nRead with these settings. Compare it with your till:"
+    yield f"  dates     {first} to {last}"
+    yield f"  products  {products:,}" + (f", in {counted(stores, 'store')}" if stores else "")
+    yield f"  units     {f'{units:,.2f}'.removesuffix('.00')}"
+    yield f"  revenue   {revenue:,.2f}"
+    for (message,) in store.rows(
+        "SELECT message FROM findings WHERE check_name = 'rejected_rows' OR severity != 'info'"
+    ):
+        yield message
+    yield ""

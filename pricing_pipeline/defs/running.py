@@ -45,11 +45,17 @@ def build(context: Context, site: Site, step: Step, *, is_output: bool = True) -
     """The events of building one asset, which is an output of the op or is only reported by it."""
     session = site.session(context)
     if step.catches_up and set(behind := session.behind(*step.deps)) <= set(step.catches_up):
+        if (
+            step.name == "logs"
+            and session.settings.sources
+            and session.built("raw_logs").get("run_id") != session.run_id
+        ):
+            behind = list(dict.fromkeys(["raw_logs", *behind]))  # only asking a source can tell whether it has changed
         for name in behind:
             yield from build(context, site, session.steps[name], is_output=False)
     require_deps(site, session, [step.name])
     progress.working_on(step.name)
-    own_dates = _dates_of(context, site) if step.name == "logs" else []
+    own_dates = _dates_of(context, site) if step.name in ("raw_logs", "logs") else []
     if own_dates:
         session.request.partitions = own_dates[0], own_dates[-1] + timedelta(site.partitions.period_days - 1)
     before = session.built(step.name).get("version")
@@ -68,7 +74,9 @@ def build(context: Context, site: Site, step: Step, *, is_output: bool = True) -
     key = site.key(step.name)
     if is_output:
         yield dg.MaterializeResult(
-            asset_key=key, metadata={} if own_dates else metadata, data_version=dg.DataVersion(version)
+            asset_key=key,
+            metadata={} if own_dates and step.name == "logs" else metadata,
+            data_version=dg.DataVersion(version),
         )
     else:
         yield dg.AssetMaterialization(key, metadata=metadata, tags={events.DATA_VERSION: version})

@@ -127,7 +127,8 @@ def _note_of(session: Session) -> last_run.Note | None:
         named_files = [os.path.relpath(path, project.folder) for path in files_of(project, session.settings).values()]
         files = last_run.state_of_project(project, named_files)
         is_up_to_date = (
-            not session.behind("warehouse", trusting_this_run=False)
+            not session.settings.sources  # only asking them can tell
+            and not session.behind("warehouse", trusting_this_run=False)
             and not store.count("staging.waiting_dates")
             and session.settings_as_read == last_run.state_of([project.settings])
             and session.instructions == instructions_of(project, session.settings)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from pricing_pipeline.core.arrays import Bools, Ints
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.loading.grid import Cells
+from pricing_pipeline.loading.grid import Cells, Grid
 
 MAX_TEXT_LENGTH = 200
 # What a spreadsheet shows for a formula that failed, in its usual languages.
@@ -64,6 +64,11 @@ class Column:
 
     def first_place(self, code: int) -> str:
         return self.place(int(np.argmax(self.codes == code)))
+
+
+def column_of(grid: Grid, position: int, *, numeric: bool = False) -> Column:
+    name = grid.header[position].strip()
+    return Column.of(grid.columns[position], name, grid.label, grid.lines, numeric=numeric)
 
 
 def went_through_floats(column: Column) -> bool:

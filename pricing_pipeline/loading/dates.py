@@ -20,7 +20,7 @@ from pricing_pipeline.settings.model import InputSettings
 _FIRST_YEAR_OF_THE_1900S = 70  # of those written with two digits
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
-_TIME_OF_DAY = r"(?i)(T|,? +(at +)?)\d{1,2}:\d{2}.*$"
+TIME_OF_DAY = r"(?i)(T|,? +(at +)?)\d{1,2}:\d{2}.*$"
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 ORDERS = ("dmy", "mdy", "ymd")
@@ -37,9 +37,12 @@ class DateTally:
 
     def read(self, column: Column) -> Days:
         """(distinct texts, orders); NaT where it is no date. A time of day is dropped, with no change of zone."""
-        days = pc.dictionary_encode(pc.replace_substring_regex(column.texts, _TIME_OF_DAY, ""))
-        day_of_text = days.indices.to_numpy()
-        readings, day = [tuple(_readings(text)) for text in days.dictionary.to_pylist()], day_of_text[column.codes]
+        days = pc.dictionary_encode(pc.replace_substring_regex(column.texts, TIME_OF_DAY, ""))
+        day_of_text, is_weeks = days.indices.to_numpy(), names_weeks(column.name)
+        readings, day = (
+            [tuple(readings_of(text, is_a_week=is_weeks)) for text in days.dictionary.to_pylist()],
+            day_of_text[column.codes],
+        )
         for reading, rows, first in zip(readings, np.bincount(day).tolist(), group_first(day), strict=True):
             if reading not in self.places:
                 self.places[reading] = column.place(first)
@@ -86,19 +89,22 @@ def _span(dates: Days) -> int:
     return int(np.ptp(known)) if len(known) else 0
 
 
-def _readings(text: str) -> list[date | None]:
+def readings_of(text: str, *, is_a_week: bool = False) -> list[date | None]:
     """The date under each order. They are all the same where the text leaves no choice."""
     text = _WEEKDAY.sub("", text[:60].lower().strip("\"'="))
     if re.fullmatch(r"[2-7]\d{4}(\.\d+)?", text):
         return [_SPREADSHEET_EPOCH + timedelta(int(text[:5]))] * 3
     if re.fullmatch(r"(19|20)\d{6}", text):
         return [_date(text[:4], text[4:6], text[6:])] * 3
-    if week := re.fullmatch(r"(\d{4})-?w(\d\d)", text):
+    if week := re.fullmatch(rf"(\d{{4}})[- /]*w{'?' * is_a_week}(\d\d?)", text):
         try:
             return [date.fromisocalendar(int(week[1]), int(week[2]), 1)] * 3
         except ValueError:
             return [None] * 3
     parts = re.findall(r"[0-9]+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b( of)?", "", text))
+    if len(parts) == 2 and 4 in (len(part) for part in parts if part.isdigit()):  # a month
+        year, month = sorted(parts, key=lambda part: not (part.isdigit() and len(part) == 4))
+        return [_date(year, month, "1")] * 3
     if len(parts) != 3:
         return [None] * 3
     first, second, third = parts
@@ -116,6 +122,10 @@ def _date(year: str, month: str, day: str) -> date | None:
         return date(century + int(year), _MONTHS.get(month) or int(month), int(day))
     except (ValueError, KeyError, OverflowError):
         return None
+
+
+def names_weeks(header: str) -> bool:
+    return bool(re.search(r"week(?!day)|^wk|woche|semaine|semana", header, re.I))
 
 
 def day_numbers(column: Column) -> Floats:
@@ -136,12 +146,13 @@ class DayTally:
     """What the blocks of a numbered log have shown of its first day, and of its weekdays."""
 
     lowest: float = np.inf
+    step: int = 1  # in days; 7 where it numbers weeks
     offsets: Ints = field(default_factory=lambda: np.zeros(7, np.intp))  # rows by weekday less day, modulo 7
     weekday_numbers: set[float] = field(default_factory=set)  # none where weekdays are named
     example: tuple[str, int] | None = None  # the place of a weekday, and its day
 
     def read(self, days: Column, weekdays: Column | None) -> Floats:
-        numbers = day_numbers(days)
+        numbers, self.step = day_numbers(days), 7 if names_weeks(days.name) else 1
         self.lowest = float(np.nanmin(numbers, initial=self.lowest))
         if weekdays:
             stated = day_numbers(weekdays)
@@ -164,8 +175,9 @@ class DayTally:
         start = own_start or settings.start_date
         if start is None:
             raise InputError(
-                f"{grid.label} numbers its days and has no date column. Under [input], set start_date to the date "
-                "of its first day, such as start_date = 2024-01-01, or give each sheet its own in start_dates."
+                f"{grid.label} numbers its {'days' if self.step == 1 else 'weeks'} and has no date column. Under "
+                "[input], set start_date to the date of its first day, such as start_date = 2024-01-01, or "
+                "give each sheet its own in start_dates."
             )
         first = self.lowest if own_start else lowest_in_file
         if not own_start and settings.first_day is not None:
@@ -175,7 +187,7 @@ class DayTally:
                 f"{grid.label} starts at day {first:.0f}, so start_date could be the date of day 0, 1 or {first:.0f}. "
                 "Set first_day under [input] to the number of that day."
             )
-        zero = np.datetime64(start, "D") - np.timedelta64(int(first), "D")
+        zero = np.datetime64(start, "D") - np.timedelta64(self.step * int(first), "D")
         self._require_matching_weekdays(Calendar(zero, 1))
         return zero
 

@@ -32,7 +32,7 @@ def list_files(raw: Path) -> list[RawFile]:
             if re.search(r"[\ud800-\udfff]", str(path)):
                 raise InputError(f"The name of {str(path)!a} is not UTF-8 text. Rename the file.")
             files.append(RawFile(path.relative_to(raw).as_posix(), signature_of(path)))
-    _require_few(len(files))
+    require_few(len(files))
     return files
 
 
@@ -45,14 +45,14 @@ def paths_to_watch(raw: Path) -> list[Path]:
     seen: set[Path] = set()
     for folder, subfolders, names in os.walk(raw, followlinks=True, onerror=_unless_missing):
         seen.add(Path(folder).resolve())
-        hidden = {*filter(_is_hidden, subfolders + names), *working_names(subfolders + names)}
+        hidden = {*filter(is_hidden, subfolders + names), *working_names(subfolders + names)}
         paths = [Path(folder, name) for name in sorted({*names} - hidden)]
         if DELTA_LOG in subfolders:
             paths = [*(path for path in paths if path.suffix != ".parquet"), Path(folder, DELTA_LOG)]
             hidden.update(subfolders)
         subfolders[:] = sorted(name for name in {*subfolders} - hidden if Path(folder, name).resolve() not in seen)
         found += paths
-        _require_few(len(found))
+        require_few(len(found))
     return found
 
 
@@ -82,7 +82,7 @@ def open_bytes(path: Path, name: str) -> Iterator[BinaryIO]:
         raise InputError(f"{name} is not a whole gzip file ({error}). Export or copy it again.") from None
 
 
-def _require_few(files: int) -> None:
+def require_few(files: int) -> None:
     if files > MAX_FILES:
         raise InputError(f"raw/ holds more than {MAX_FILES:,} files. Archive those that are loaded.")
 
@@ -92,7 +92,7 @@ def _require_size(name: str, size: int) -> None:
         raise InputError(f"{name} is over the limit of {MAX_FILE_BYTES / 2**30:g} GiB a file. Split it, say by month.")
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 

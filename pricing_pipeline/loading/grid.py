@@ -4,11 +4,10 @@ import pickle
 import re
 import weakref
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Generic, TypeAlias, TypeVar
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow
@@ -43,17 +42,6 @@ class Grid:
     @property
     def label(self) -> str:
         return self.file if self.sheet is None else f"{self.file}[{self.sheet}]"
-
-
-def with_folder_columns(grid: Grid) -> Grid:
-    """A partitioned export keeps a column in its folders' names, as in store_id=7/part-0.parquet."""
-    named = dict(part.split("=", 1) for part in grid.file.split("/")[:-1] if "=" in part)
-    absent = {name: unquote(value) for name, value in named.items() if name_key(name) not in map(name_key, grid.header)}
-    values = [
-        pyarrow.repeat("" if value == "__HIVE_DEFAULT_PARTITION__" else value, len(grid.lines))
-        for value in absent.values()
-    ]
-    return replace(grid, header=[*grid.header, *absent], columns=[*grid.columns, *values]) if grid.header else grid
 
 
 def find_header(lines: Sequence[str], names: Collection[str]) -> int:

@@ -1,40 +1,26 @@
 """Match a table's columns to ours, and so tell what it is: logs, products or notes."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import PurePosixPath
 
 import numpy as np
 import pandera.pandas as pa
 
-from pricing_pipeline.core.contracts.inputs import LOGS, ORDER_ID, PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.inputs import JOINED_BY, LINE_COLUMNS, LOGS, ORDER_ID, PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.sources import Kind
-from pricing_pipeline.core.contracts.tables import name_key, required_columns, text, with_columns
+from pricing_pipeline.core.contracts.tables import name_key, number, required_columns, text, with_columns
 from pricing_pipeline.core.errors import InputError, nearest, some_of
+from pricing_pipeline.loading.cells import column_of
 from pricing_pipeline.loading.dates import day_numbers
+from pricing_pipeline.loading.exports import SYSTEMS, propose_columns
 from pricing_pipeline.loading.files import format_of
 from pricing_pipeline.loading.grid import Grid
-from pricing_pipeline.loading.survey import column_of
+from pricing_pipeline.loading.shapes import mapping_of
 from pricing_pipeline.settings.model import DAY_COLUMNS, Settings
 
-# What exports tend to call each column, the likeliest first. Used to suggest, never to load.
-_USUAL_NAMES = {
-    "date": "week_start sale_date order_date invoice_date transaction_date day week timestamp datetime period datum",
-    "product_id": "sku product item_id item stock_code product_code article upc ean gtin asin brand product_name",
-    "store_id": "store shop_id shop branch outlet location site country",
-    "price": "unit_price shelf_price selling_price sale_price price_paid net_price preis prix",
-    "units": "quantity qty units_sold quantity_sold qty_sold sold cartons volume purchases conversions orders menge",
-    "sessions": "visits traffic views page_views visitors impressions",
-    "assignment_prob": "propensity propensity_score probability prob pscore",
-    "assignment_id": "draw_id draw assignment",
-    "order_id": "order_number order_no receipt_id receipt_number transaction_id invoice_no invoice_number",
-    "unit_cost": "cost cost_price cogs cost_per_unit",
-    "list_price": "regular_price base_price rrp msrp full_price",
-    "reference_price": "ref_price",
-    "stock": "stock_on_hand closing_stock ending_inventory stock_left",
-    "category": "department product_category group",
-    "min_price": "minimum_price price_floor",
-    "max_price": "maximum_price price_ceiling",
-}
+PRICES = with_columns(LOGS, {name: LOGS.columns[name] for name in ("date", "product_id", "store_id", "price")})
 
 
 def match_columns(grid: Grid, wanted: Iterable[str], mapping: Mapping[str, str]) -> dict[str, int]:
@@ -62,9 +48,11 @@ def match_columns(grid: Grid, wanted: Iterable[str], mapping: Mapping[str, str])
 def missing_columns(grid: Grid, missing: list[str], found: dict[str, int], mapping: Mapping[str, str]) -> InputError:
     free = unused_columns(grid, found)
     proposed = propose_columns(free, missing)
+    if "price" in missing and "price" not in proposed and (total := propose_columns(free, ["revenue"])):
+        missing, proposed = ["revenue" if name == "price" else name for name in missing], proposed | total
     lines = [
         f"{grid.label}, line {grid.header_line}: no column for {', '.join(missing)}. "
-        f"Columns found: {some_of(filter(None, grid.header), 30) or 'none'}."
+        f"Columns found: {some_of(shown_header(grid), 30) or 'none'}."
     ]
     for ours in missing:
         if ours not in proposed and (near := nearest(mapping.get(ours, ours), free)):
@@ -82,33 +70,23 @@ def missing_columns(grid: Grid, missing: list[str], found: dict[str, int], mappi
 
 
 def unused_columns(grid: Grid, found: dict[str, int]) -> list[str]:
-    return [
-        name.strip() for position, name in enumerate(grid.header) if position not in found.values() and name.strip()
-    ]
+    used = {part for at in found.values() for part in (grid.header[at].strip(), *grid.header[at].split(JOINED_BY))}
+    return [name for name in shown_header(grid) if name not in used]
 
 
-def propose_columns(header: Collection[str], wanted: Iterable[str]) -> dict[str, str]:
-    """Our name for each of the header's columns that has a usual name, bare or with a unit in brackets."""
-    free = {name_key(name.split("(")[0].split("[")[0]): name for name in reversed(list(header))}
-    proposed = {}
-    for ours in wanted:
-        usual = map(name_key, [ours, *_USUAL_NAMES.get(ours, "").split()])
-        if key := next((key for key in usual if key in free), None):
-            proposed[ours] = free.pop(key)
-    return proposed
+def shown_header(grid: Grid) -> list[str]:
+    """A file without a header begins with a customer's order, which no message or table may repeat."""
+    is_an_order = any(re.search(r"\S@\S+\.", name) for name in grid.header)
+    return [] if is_an_order else [name.strip() for name in grid.header if name.strip()]
 
 
 def layout_of(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
-    """What the grid is, and where its columns are."""
+    """What the grid is, and where its columns are. A log may lack prices, and a list of prices has no units."""
     if grid.is_hidden:
         return "skipped", {}
-    mapping, schema = settings.columns, schema_of("logs", settings)
-    found = match_columns(grid, schema.columns, mapping)
-    if "date" not in found and numbers_its_days(grid, mapping):
-        found |= match_columns(grid, DAY_COLUMNS, mapping)
-    missing = [
-        name for name in required_columns(schema) if name not in found and not (name == "date" and "day" in found)
-    ]
+    mapping = mapping_of(grid, settings)
+    found = _log_columns(grid, mapping, settings)
+    missing = lacking(found, settings)
 
     # A workbook named products may still hold logs, and notes, on sheets of other names.
     is_titled = name_key(grid.sheet) == "products" if grid.sheet else is_named_products(grid.file, None)
@@ -123,23 +101,87 @@ def layout_of(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
         if "product_id" not in found:
             raise missing_columns(grid, ["product_id"], found, mapping)
         return "products", found
-    if not missing:
+    if not missing or (missing == ["price"] and not _names_money(grid, found)):
         return "logs", found
+    if {"units"} <= set(missing) <= {"units", "date", "product_id"} and (listed := _price_columns(grid, found)):
+        return "prices", listed
     if is_notes(grid, found):
         return "skipped", found
     raise missing_columns(grid, missing, found, mapping)
 
 
+def lacking(found: Collection[str], settings: Settings) -> list[str]:
+    """Of the columns that a log needs."""
+    stand_ins = {"date": "day", "product_id": "product_name", "price": "revenue"}
+    needed = [name for name in required_columns(LOGS) if name != "units" or not settings.input.one_unit_a_line]
+    return [name for name in needed if name not in found and stand_ins.get(name) not in found]
+
+
+def _log_columns(grid: Grid, mapping: Mapping[str, str], settings: Settings) -> dict[str, int]:
+    controls = settings.model.controls
+    wanted = [name for name in schema_of("logs", settings).columns if name not in LINE_COLUMNS or name in controls]
+    found = match_columns(grid, wanted, mapping)
+    found.pop("maybe_bundle", None)
+    keys = set(map(name_key, grid.header))
+    mapped = [name for name in LINE_COLUMNS if name_key(mapping.get(name, "")) in keys - {""} and name not in controls]
+    unpriced = ["revenue"] * ("price" not in found and "revenue" not in controls)
+    found |= match_columns(grid, {*mapped, *unpriced}, mapping)
+    if "revenue" in found and "revenue" not in controls:
+        found.pop("price", None)
+    if "date" not in found and (days := numbered_column(grid, mapping)):
+        found |= match_columns(grid, DAY_COLUMNS, {**mapping, "day": days})
+    if (
+        {"price", "units"} <= found.keys()
+        and "bundle" not in found
+        and "qty" in map(name_key, unused_columns(grid, found))
+    ):
+        found |= match_columns(grid, ["maybe_bundle"], {"maybe_bundle": "qty"})
+    return found
+
+
+def _names_money(grid: Grid, found: dict[str, int]) -> bool:
+    free = unused_columns(grid, found)
+    return bool(
+        propose_columns(free, ["price", "revenue"]) or get_close_matches("price", map(name_key, free), cutoff=0.8)
+    )
+
+
+def _price_columns(grid: Grid, found: dict[str, int]) -> dict[str, int]:
+    """One mapping serves every file, and a list of prices often has other usual names for its keys."""
+    usual = propose_columns(
+        unused_columns(grid, found), [name for name in (*PRICES.columns, "units") if name not in found]
+    )
+    listed = {
+        name: at for name, at in (found | match_columns(grid, usual, usual)).items() if name in (*PRICES.columns, "day")
+    }
+    is_named = "price" in grid.label.lower()
+    is_a_list = {"product_id", "price"} <= listed.keys() and "units" not in usual
+    is_dated = "date" in listed or "day" in listed
+    has_other_dates = any(re.search("date|from|start|week", name, re.I) for name in unused_columns(grid, listed))
+    return listed if is_a_list and (is_dated or (is_named and not has_other_dates)) else {}
+
+
 def schema_of(kind: Kind, settings: Settings) -> pa.DataFrameSchema:
+    if kind == "prices":
+        return PRICES
     schema = PRODUCTS if kind == "products" else logs_schema(settings.model.controls)
-    if kind == "logs" and settings.input.roll_up and ORDER_ID not in schema.columns:
-        schema = with_columns(schema, {**schema.columns, ORDER_ID: text("The order.", nullable=True)})
+    if kind == "logs":
+        of_orders = {ORDER_ID: text("The order.", nullable=True)} if settings.input.roll_up else {}
+        guessed = {"maybe_bundle": number("A second count.", nullable=True)}
+        schema = with_columns(schema, {**of_orders, **LINE_COLUMNS, **guessed, **schema.columns})
     own = {name: text("A group of series.", nullable=True) for name in settings.own_columns}
-    return schema.add_columns(own) if own else schema
+    return with_columns(schema, {**schema.columns, **own})
 
 
 def known_names(settings: Settings) -> list[str]:
-    return [*LOGS.columns, *PRODUCTS.columns, *DAY_COLUMNS, *settings.columns.values()]
+    mapped = [part for theirs in settings.columns.values() for part in (theirs, *theirs.split(JOINED_BY))]
+    return [
+        *LOGS.columns,
+        *PRODUCTS.columns,
+        *DAY_COLUMNS,
+        *mapped,
+        *(name for each in SYSTEMS for name in each.known_by),
+    ]
 
 
 def is_named_products(file: str, sheet: str | None) -> bool:
@@ -150,9 +192,13 @@ def _is_in_products_folder(file: str) -> bool:
     return any(is_named_products(folder, None) for folder in file.split("/")[:-1])
 
 
-def numbers_its_days(grid: Grid, mapping: dict[str, str]) -> bool:
-    found = match_columns(grid, ["day"], mapping)
-    return bool(found) and not (len(grid.lines) and np.isnan(day_numbers(column_of(grid, found["day"]))).all())
+def numbered_column(grid: Grid, mapping: Mapping[str, str]) -> str | None:
+    """The header of one that numbers days or weeks."""
+    for name in (mapping.get("day", "day"), "day", "week"):
+        for at in match_columns(grid, ["day"], {"day": name}).values():
+            if not (len(grid.lines) and np.isnan(day_numbers(column_of(grid, at))).all()):
+                return grid.header[at].strip()
+    return None
 
 
 def is_notes(grid: Grid, found: dict[str, int]) -> bool:

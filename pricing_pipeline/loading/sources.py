@@ -1,5 +1,6 @@
 """Read a file as sources of typed rows, and see that the sources agree with each other and with the settings."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,16 +13,20 @@ from pricing_pipeline.core.errors import InputError, did_you_mean, some_of
 from pricing_pipeline.loading.dates import start_key_of
 from pricing_pipeline.loading.files import format_of
 from pricing_pipeline.loading.formats import FORMATS, open_tables
-from pricing_pipeline.loading.grid import Grid, with_folder_columns
+from pricing_pipeline.loading.grid import Grid
 from pricing_pipeline.loading.layout import (
     is_named_products,
     known_names,
+    lacking,
     layout_of,
+    missing_columns,
     schema_of,
+    shown_header,
     unused_columns,
 )
 from pricing_pipeline.loading.numbers import currency_of
 from pricing_pipeline.loading.rows import typed_rows
+from pricing_pipeline.loading.shapes import reshaped
 from pricing_pipeline.loading.survey import Survey
 from pricing_pipeline.settings.model import Settings
 
@@ -38,28 +43,32 @@ def read_sources(raw: Path, name: str, settings: Settings, scratch: Path | None 
     if format_of(name) not in FORMATS:
         facts = Facts(may_hold_data=format_of(name) in _OTHER_DATA_FORMATS)
         return [Source(name, "skipped", f"Its format is not read. Save data as {some_of(FORMATS, 10)}.", facts)]
-    skipped, surveys = [], []
     with open_tables(raw, name, known_names(settings), settings.input, scratch) as tables:
-        for table in tables:
-            grids = map(with_folder_columns, table)
-            top = next(grids)
-            kind, found = layout_of(top, settings)
-            if kind == "skipped":
-                skipped.append(_skipped(top, found))
-                continue
-            survey = Survey(top, found, schema_of(kind, settings), settings.input, scratch)
-            survey.read(chain([top], grids))
-            surveys.append((kind, survey))
+        return sources_of_tables(tables, settings, scratch)
+
+
+def sources_of_tables(tables: Iterable[Iterator[Grid]], settings: Settings, scratch: Path | None) -> list[Source]:
+    skipped, surveys = [], []
+    for table in tables:
+        grids = (each for grid in table for each in reshaped(grid, settings))
+        top = next(grids)
+        kind, found = layout_of(top, settings)
+        if kind == "skipped":
+            skipped.append(_skipped(top, found))
+            continue
+        survey = Survey(top, found, schema_of(kind, settings), settings.input, scratch)
+        survey.read(chain([top], grids))
+        surveys.append((kind, survey))
     for _, survey in surveys:
         survey.lowest_day_in_file = min(each.days.lowest for _, each in surveys)
-    return [*(_source(kind, survey) for kind, survey in surveys), *skipped]
+    return [*(_source(kind, survey, settings) for kind, survey in surveys), *skipped]
 
 
-def _source(kind: Kind, survey: Survey) -> Source:
+def _source(kind: Kind, survey: Survey, whole: Settings) -> Source:
     top, found, settings = survey.top, survey.found, survey.settings
     start_key = start_key_of(top, settings) if "day" in found else None
     is_guessed = np.isfinite(survey.days.lowest) and not start_key and settings.first_day is None
-    money = found.get("price", found.get("list_price"))
+    money = next((found[name] for name in ("price", "revenue", "list_price") if name in found), None)
     facts = Facts(
         headers={ours: top.header[position] for ours, position in found.items()},
         unused=unused_columns(top, found),
@@ -68,15 +77,17 @@ def _source(kind: Kind, survey: Survey) -> Source:
         start_key=start_key,
         errors=survey.errors_in_words(),
     )
-    return Source(top.label, kind, "", facts, survey.data_lines, partial(typed_rows, survey))
+    missing = [] if kind == "products" else lacking(found, whole)
+    note = str(missing_columns(top, missing, found, whole.columns)) if missing else ""
+    return Source(top.label, kind, note, facts, survey.data_lines, partial(typed_rows, survey))
 
 
 def _skipped(grid: Grid, found: dict[str, int]) -> Source:
-    header = [name for name in grid.header if name.strip()]
+    header = shown_header(grid)
     if grid.is_hidden:
         facts = Facts(may_hold_data=is_named_products("", grid.sheet))
         return Source(grid.label, "skipped", "The sheet is hidden. To load it, unhide it.", facts)
-    if not header:
+    if not "".join(grid.header).strip():
         return Source(grid.label, "skipped", "It is empty.")
     note = f"It is no log: its first line has {some_of(header, 12)}."
     may_hold_data = len(header) > 1 and (len(found) > 1 or len(grid.lines) > _MOST_LINES_OF_NOTES)
@@ -87,6 +98,10 @@ def _skipped(grid: Grid, found: dict[str, int]) -> Source:
 
 def require_agreement(sources: pd.DataFrame, settings: Settings, raw: Path) -> None:
     """`sources` has a row for each table that is stored: its label, kind, note and facts."""
+    # A log without prices and a list of prices need each other.
+    halves = sources[sources["kind"].isin(["logs", "prices"]) & (sources["note"] != "")]
+    if halves["kind"].nunique() == 1 and not (halves := halves[~halves["is_archived"]]).empty:
+        raise InputError(halves["note"].iloc[0])
     if not (sources["kind"] == "logs").any():
         skipped = "".join(
             f"\n  {row.label}: {row.note}" for row in sources.query("kind == 'skipped'").head().itertuples()
@@ -97,10 +112,17 @@ def require_agreement(sources: pd.DataFrame, settings: Settings, raw: Path) -> N
         )
     facts = dict(zip(sources["label"], sources["facts"], strict=True))
     for ours, theirs in settings.columns.items():
-        if not any(ours in each.headers for each in facts.values()):
+        # A total is read in place of a price.
+        if not any(ours in each.headers or (ours == "price" and theirs in each.unused) for each in facts.values()):
             raise InputError(
                 f'pricing.toml: [columns] {ours} = "{theirs}", but no file has that column. Correct or remove the line.'
                 + did_you_mean(theirs, [name for each in facts.values() for name in each.unused])
+            )
+    for control in settings.model.controls:
+        if not any(control in each.headers for each in facts.values()):
+            raise InputError(
+                f"pricing.toml: '{control}' is a control, but no file has that column. Put back a file that has it, or "
+                "drop the control." + did_you_mean(control, [name for each in facts.values() for name in each.unused])
             )
     for own in (own for own in settings.own_columns if not any(own in each.headers for each in facts.values())):
         raise InputError(

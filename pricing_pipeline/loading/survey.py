@@ -14,11 +14,12 @@ import numpy as np
 import pandera.pandas as pa
 
 from pricing_pipeline.core.arrays import Ints
+from pricing_pipeline.core.contracts.inputs import ORDER_ID
 from pricing_pipeline.core.contracts.sources import TOTAL
 from pricing_pipeline.core.contracts.tables import dtype_of
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.core.market.calendar import Days
-from pricing_pipeline.loading.cells import ERROR, Column, went_through_floats
+from pricing_pipeline.loading.cells import ERROR, Column, column_of, went_through_floats
 from pricing_pipeline.loading.dates import ORDERS, DateTally, DayTally
 from pricing_pipeline.loading.grid import Grid, Spool
 from pricing_pipeline.loading.numbers import NumberTally, Readings, decimal_marks
@@ -26,6 +27,7 @@ from pricing_pipeline.settings.model import InputSettings
 
 _ERRORS_LISTED = 50  # of each kind in each column
 _LAST_SERIAL_DATE = 80_000
+_NEVER_BLANKED = ("store_id", "revenue", "bundle", "discount", "order_discount")  # a row means something else without
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Survey:
         self.data_lines = 0
         self.float_ids = {name for name, dtype in dtypes.items() if dtype == "str"}
         self.has_product_called_total = False
+        self.has_bare_lines = False  # that leave their date or store to their order's first
         self.days = DayTally()
         self.lowest_day_in_file = self.days.lowest
         self._dates = DateTally()
@@ -70,7 +73,11 @@ class Survey:
                 days = self.days.read(columns["day"], columns.get("day_of_week"))
             numbers = {name: tally.read(columns[name]) for name, tally in self._numbers.items()}
             self.float_ids = {name for name in self.float_ids if went_through_floats(columns[name])}
-            self.has_product_called_total |= bool(columns["product_id"].matches(TOTAL).any())
+            self.has_product_called_total |= "product_id" in columns and bool(
+                columns["product_id"].matches(TOTAL).any()
+            )
+            of_the_order = [columns[name] for name in ("date", "store_id") if name in columns and ORDER_ID in columns]
+            self.has_bare_lines |= any(each.matches("^$").any() for each in of_the_order)
             self.data_lines += len(grid.lines) + len(grid.malformed)
             self.blocks.append(Block(grid.lines, grid.malformed, columns, numbers, days))
 
@@ -85,7 +92,11 @@ class Survey:
     def _without_errors(self, name: str, column: Column) -> Column:
         """A failed formula is a blank, and is reported, in a column that a row can do without."""
         contract = self.schema.columns.get(name)
-        if not (contract and contract.nullable) or name == "store_id" or not (is_error := column.matches(ERROR)).any():
+        if (
+            not (contract and contract.nullable)
+            or name in _NEVER_BLANKED
+            or not (is_error := column.matches(ERROR)).any()
+        ):
             return column
         for code in np.flatnonzero(is_error).tolist():
             key, lines = (column.name, column.text(code)), column.lines[column.codes == code]
@@ -107,9 +118,8 @@ class Survey:
         """Per distinct text."""
         if "date" in self.found:
             return block.days[:, self._date_order]
-        return self.days.day_zero(self.top, self.lowest_day_in_file, self.settings) + block.days.astype(
-            "timedelta64[D]"
-        )
+        zero = self.days.day_zero(self.top, self.lowest_day_in_file, self.settings)
+        return zero + (self.days.step * block.days).astype("timedelta64[D]")
 
     @cached_property
     def marks(self) -> dict[str, str]:
@@ -118,8 +128,3 @@ class Survey:
     @cached_property
     def _date_order(self) -> int:
         return ORDERS.index(self.settings.date_order or self._dates.order())
-
-
-def column_of(grid: Grid, position: int, *, numeric: bool = False) -> Column:
-    name = grid.header[position].strip()
-    return Column.of(grid.columns[position], name, grid.label, grid.lines, numeric=numeric)

@@ -1,8 +1,8 @@
 """pricing.toml: read it, or say which line of it to change; and the commented one that a project starts with."""
 
-import json
 import shutil
 import tomllib
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 
@@ -10,17 +10,21 @@ import tomlkit
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from pricing_pipeline.core.contracts.inputs import JOINED_BY
 from pricing_pipeline.core.errors import InputError, did_you_mean
 from pricing_pipeline.project import Project, replacing
-from pricing_pipeline.settings.model import PastTest, Settings
+from pricing_pipeline.settings.model import PastTest, Settings, SourceSettings
 from pricing_pipeline.settings.policies import Candidate, PromotionSettings
 
 _SECTIONS: dict[str, list[str]] = {
     name: list(field.annotation.model_fields)
     for name, field in Settings.model_fields.items()
     if isinstance(field.default, BaseModel) and field.annotation
-} | {"candidates": list(Candidate.model_fields), "tests": list(PastTest.model_fields)}
-_EXAMPLE_COLUMNS = '# date = "week_start"\n# product_id = "sku"\n'
+} | {
+    "candidates": list(Candidate.model_fields),
+    "tests": list(PastTest.model_fields),
+    "sources": list(SourceSettings.model_fields),
+}
 
 
 def load_settings(path: Path) -> Settings:
@@ -69,13 +73,21 @@ def _explain(fault: ErrorDetails) -> str:
     if fault["type"] == "value_error":
         return f"{place}{': ' if place else ''}{fault['msg'].removeprefix('Value error, ')}"
     rule = fault["msg"].replace("tuple", "list").replace("Input should", "should")
-    return f"{place} {rule}" + ("." if name == "webhook_url" else f", not {fault['input']!r}.")
-
-
-def settings_template(columns: dict[str, str] | None = None) -> str:
-    template = files(__package__).joinpath("template.toml").read_text(encoding="utf-8")
-    # A JSON string is also a TOML string.
-    mapping = "".join(
-        f"{ours} = {json.dumps(theirs, ensure_ascii=False)}\n" for ours, theirs in (columns or {}).items()
+    return f"{place} {rule}" + (
+        "." if name == "webhook_url" or "sources" in fault["loc"] else f", not {fault['input']!r}."
     )
-    return template.replace(_EXAMPLE_COLUMNS, mapping or _EXAMPLE_COLUMNS)
+
+
+def settings_template(sections: Mapping[str, Mapping[str, object]] | None = None) -> str:
+    """With these settings at the top of their sections."""
+    lines = []
+    for line in files(__package__).joinpath("template.toml").read_text(encoding="utf-8").splitlines(keepends=True):
+        lines += [line, *(as_toml(each) for name, each in (sections or {}).items() if line.startswith(f"[{name}]"))]
+    return "".join(lines)
+
+
+def as_toml(settings: Mapping[str, object]) -> str:
+    parts = {
+        name: each.split(JOINED_BY) for name, each in settings.items() if isinstance(each, str) and JOINED_BY in each
+    }
+    return tomlkit.dumps({**settings, **parts})

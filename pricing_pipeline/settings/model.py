@@ -1,15 +1,16 @@
 """Every setting, with its default and its limits."""
 
 import codecs
+import re
 from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
-from pricing_pipeline.core.contracts.inputs import LOGS, ORDER_ID, PRODUCTS, logs_schema
+from pricing_pipeline.core.contracts.inputs import JOINED_BY, LINE_COLUMNS, LOGS, ORDER_ID, PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.tables import name_key
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.errors import did_you_mean
@@ -46,6 +47,8 @@ class InputSettings(Section):
     overlap: Literal["add", "newest"] | None = None
     period: Literal["day", "week"] | None = None
     week_starts: Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"] = "mon"
+    price_is_per_unit: bool = False
+    one_unit_a_line: bool = False
 
     @field_validator("encoding")
     @classmethod
@@ -62,6 +65,26 @@ class InputSettings(Section):
             raise ValueError("period applies only with roll_up; otherwise the dates show the period")
         if self.overlap == "newest" and not self.roll_up:
             raise ValueError('overlap = "newest" applies only with roll_up; otherwise a period has one row')
+        return self
+
+
+class SourceSettings(Section):
+    name: Annotated[str, Field(pattern=r"^\w[\w -]*$", max_length=60)]
+    url: SecretStr | None = None
+    url_env: Annotated[str, Field(pattern=r"^\w+$")] | None = None
+    query: str | None = None
+    first_date: date | None = None
+    look_back_days: Annotated[int, Field(ge=0, le=10_000)] = 5
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.url is None) == (self.url_env is None):
+            raise ValueError("give either url_env, the name of a variable that holds the URL, or url")
+        if self.query and self.name != "products":
+            if not all(re.search(rf":{name}\b", self.query) for name in ("start", "end")):
+                raise ValueError("a query must take its dates as :start and :end, unless the source is named products")
+            if not self.first_date:
+                raise ValueError("a query needs first_date, the first day to fetch")
         return self
 
 
@@ -149,6 +172,7 @@ class OperationSettings(Section):
 class Settings(Section):
     columns: dict[str, str] = {}
     input: InputSettings = InputSettings()
+    sources: Annotated[tuple[SourceSettings, ...], Field(max_length=50)] = ()
     checks: CheckSettings = CheckSettings()
     model: ModelSettings = ModelSettings()
     plan: PlanSettings = PlanSettings()
@@ -161,12 +185,21 @@ class Settings(Section):
     report: ReportSettings = ReportSettings()
     operations: OperationSettings = OperationSettings()
 
-    @field_validator("tests")
+    @field_validator("columns", mode="before")
     @classmethod
-    def _have_own_names(cls, tests: tuple[PastTest, ...]) -> tuple[PastTest, ...]:
-        if len({test.name for test in tests}) < len(tests):
+    def _lists_are_joined(cls, columns: Any) -> Any:
+        if not isinstance(columns, dict):
+            return columns
+        return {
+            ours: JOINED_BY.join(map(str, each)) if isinstance(each, list) else each for ours, each in columns.items()
+        }
+
+    @field_validator("tests", "sources")
+    @classmethod
+    def _have_own_names(cls, entries: tuple[Any, ...]) -> tuple[Any, ...]:
+        if len({each.name for each in entries}) < len(entries):
             raise ValueError("give each a name of its own")
-        return tests
+        return entries
 
     @model_validator(mode="after")
     def _columns_are_ours(self) -> Self:
@@ -180,10 +213,11 @@ class Settings(Section):
                 raise ValueError("[experiment] unit must be series, product, category, store or a column of your own")
             known.append(own)
         for name, theirs in self.columns.items():
-            if name not in known:
+            if name not in (*known, *LINE_COLUMNS):
                 reverse = f' Write it the other way round: {theirs} = "{name}".' if theirs in known else ""
                 raise ValueError(
-                    f"[columns] {name} is not an input column or a control." + (reverse or did_you_mean(name, known))
+                    f"[columns] {name} is not an input column or a control."
+                    + (reverse or did_you_mean(name, [*known, *LINE_COLUMNS]))
                 )
         return self
 
@@ -238,7 +272,7 @@ class Settings(Section):
 
     @property
     def for_results(self) -> dict[str, Any]:
-        """The settings that decide the results. The webhook's address is a secret, and is not among them."""
-        settings = self.model_dump(mode="json", exclude={"operations"})
+        """The settings that decide the results. Addresses may be secrets, and are not among them."""
+        settings = self.model_dump(mode="json", exclude={"operations", "sources"})
         settings["plan"]["ladder"] = self.ladder  # which also depends on whether a default was written out
         return settings

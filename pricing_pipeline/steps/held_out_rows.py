@@ -80,8 +80,8 @@ def daily_sales(panel: Panel) -> pd.DataFrame:
             "date": panel.calendar.date_of(present // 2),
             "log": _LOGS[present % 2],
             "rows": rows[present],
-            "units": total(panel.units),
-            "sessions": total(panel.sessions),
+            "units": total(panel.units * panel.as_logged),
+            "sessions": total(panel.sessions * panel.as_logged),
             "multiplier": total(panel.multiplier) / rows[present],
         }
     )

@@ -85,6 +85,8 @@ from {{ row.start.date() }}.</li>
 def forecast_check(session: Session) -> Result:
     store, settings, parts = session.store, session.settings, []
     is_whole = "date + $2::INTEGER <= (SELECT max(date) FROM logs) AND NOT list_contains($3::DATE[], date)"
+    if settings.input.roll_up == "visits":  # a period with a price per visitor has no one price to forecast at
+        is_whole += " QUALIFY count(*) OVER (PARTITION BY date, product_id, store_id) = 1"
     pending = settings.experiment.reward_delay_days, partial_weeks(store, settings.input)
     for plan_date, tables in earlier_fits(store):
         columns = "date, product_id, store_id, coalesce(display_price, price) AS price, units"

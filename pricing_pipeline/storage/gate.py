@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from pricing_pipeline.core.contracts.findings import Finding
+from pricing_pipeline.core.contracts.inputs import SET_APART
 from pricing_pipeline.core.contracts.tables import name_key
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.settings.model import InputSettings, Settings
@@ -21,6 +22,7 @@ BLOCKING_CHECKS = {
 _AT_FAULT = "kind IN ('invalid', 'conflict')"
 _warning, _info = (partial(Finding, "row_counts", severity) for severity in ("warning", "info"))
 
+_MANY_SET_APART = 0.2
 _FEW_ROWS, _FEW_OF_THE_ROWS = 3, 0.01
 _ROWS_DROPPED = f"""
     WITH old AS (
@@ -78,13 +80,14 @@ def check_rejected_rows(store: Store, limit: float) -> Iterator[Finding]:
         faulty, harmless = store.rows(
             f"SELECT count(*) FILTER ({_AT_FAULT}), count(*) FILTER (NOT {_AT_FAULT}) {mine}"
         )[0]
-        if harmless:
+        if repeats := store.value(f"SELECT count(*) {mine} AND kind IN ('copy', 'header', 'return')"):
             yield Finding(
                 "rejected_rows",
                 "info",
-                f"Left out of {table} as copies, headers, totals or net returns: {counted(harmless, 'line')}. "
+                f"Left out of {table} as copies, headers, totals or net returns: {counted(repeats, 'line')}. "
                 "They are listed in rejected_rows.",
             )
+        yield from _check_set_apart(store) if table == "logs" else ()
         if not faulty:
             continue
         lines = store.value(f"SELECT sum(data_lines) FROM {CURRENT} WHERE kind = ?", table) - harmless
@@ -96,11 +99,27 @@ def check_rejected_rows(store: Store, limit: float) -> Iterator[Finding]:
             advice += " To drop the rows of a file that has left raw/, run `pricing forget`."
         if blocks and table == "logs" and store.value(f"SELECT count(*) {mine} AND kind = 'conflict'"):
             advice += ' If each line is one order, set roll_up = "orders" under [input].'
+            advice += ' If two columns name a product, list both under [columns]: product_id = ["item", "size"].'
         shown = "".join(f"\n  {file}, line {line}: {reason}" for file, line, reason in examples)
         yield Finding(
             "rejected_rows",
             "error" if blocks else "warning",
             f"{faulty:,} of {lines:,} lines of {table} ({faulty / lines:.2%}) were rejected:{shown}\n{advice}",
+        )
+
+
+def _check_set_apart(store: Store) -> Iterator[Finding]:
+    """These are no fault, but a wrong mapping can look like them."""
+    lines = store.value(f"SELECT sum(data_lines) FROM {CURRENT} WHERE kind = 'logs'")
+    for kind, count, units, amount in store.rows(f"""
+        SELECT set_apart, count(*), coalesce(sum(units), 0), coalesce(sum(price * units), 0)
+        FROM staging.logs SEMI JOIN {CURRENT} USING (source) WHERE set_apart IS NOT NULL GROUP BY ALL ORDER BY ALL
+    """):
+        yield Finding(
+            "rejected_rows",
+            "warning" if kind != "unsold" and count > _MANY_SET_APART * lines else "info",
+            f"Set apart as {kind}: {counted(count, 'line')}, with {units:,g} units for {amount:,.2f}. "
+            f"{SET_APART[kind]}",
         )
 
 
@@ -157,6 +176,14 @@ def check_sources(store: Store, settings: Settings) -> Iterator[Finding]:
                     f"{source.label} was archived before {ours} was mapped to '{theirs}', and its rows do not use "
                     "that column. Put the file back in raw/ to read it again."
                 )
+    for control in settings.model.controls:
+        if lacking := [
+            each.label for each in sources.itertuples() if each.kind == "logs" and control not in each.facts.headers
+        ]:
+            yield _warning(
+                f"The control '{control}' is not in {some_of(lacking)}, so the models take it to be at its "
+                "average there. If a file that has it was archived, put it back in raw/."
+            )
     if unused := sorted({name for facts in sources["facts"] for name in facts.unused}):
         yield _info(f"Columns not used: {some_of(unused, 20)}. To use one, name it under [columns].")
     for week in partial_weeks(store, settings.input):

@@ -19,6 +19,9 @@ from pricing_pipeline.core.contracts.tables import day, with_columns
 from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.storage.store import Store, column_definitions
 
+# A staged line keeps where it came from. Controls are added to staging.logs as "control:<name>".
+_STAGED = "source INTEGER, line BIGINT, problem VARCHAR, is_header BOOLEAN"
+_PRICES = f"CREATE TABLE staging.prices ({_STAGED}, date DATE, product_id VARCHAR, store_id VARCHAR, price DOUBLE)"
 _COPIES = "CREATE TABLE staging.copies (label VARCHAR, line BIGINT, date DATE, reason VARCHAR)"
 _PLAN_FITS = "CREATE TABLE staging.plan_fits (date DATE, release VARCHAR, segment VARCHAR, name VARCHAR, content BLOB)"
 # Raise this, and add a tested migration, when a table below changes. Results are remade by each run.
@@ -44,7 +47,12 @@ _MIGRATIONS = {
         DELETE FROM staging.state WHERE key = 'read_with';
         {_COPIES};
     """,
-    3: _PLAN_FITS,
+    3: f"""
+        ALTER TABLE staging.logs ADD COLUMN set_apart VARCHAR;
+        ALTER TABLE staging.logs ADD COLUMN is_unpriced BOOLEAN;
+        {_PLAN_FITS};
+        {_PRICES};
+    """,
 }
 # The tables that each of those adds.
 _NEW_TABLES = {
@@ -55,8 +63,6 @@ _NEW_TABLES = {
     ],
 }
 
-# A staged line keeps where it came from. Controls are added to staging.logs as "control:<name>".
-_STAGED = "source INTEGER, line BIGINT, problem VARCHAR, is_header BOOLEAN"
 _TABLES = f"""
 CREATE TABLE warehouse_info AS SELECT {FORMAT_VERSION} AS format_version;
 
@@ -76,7 +82,12 @@ CREATE TABLE staging.sources (
     export VARCHAR,      -- what it is a version or a part of
     arrived INTEGER      -- numbers the loads that found new content
 );
-CREATE TABLE staging.logs ({_STAGED}, {column_definitions(LOGS.columns)}, order_id VARCHAR);
+CREATE TABLE staging.logs (
+    {_STAGED}, {column_definitions(LOGS.columns)}, order_id VARCHAR,
+    set_apart VARCHAR,   -- its kind in rejected_rows, where its problem is no fault
+    is_unpriced BOOLEAN  -- whether its price comes from elsewhere
+);
+{_PRICES};
 CREATE TABLE staging.products ({_STAGED}, {column_definitions(PRODUCTS.columns)});
 CREATE TABLE staging.decisions (file VARCHAR, content BLOB);
 {_COPIES};

@@ -7,16 +7,25 @@ import pandera.pandas as pa
 
 from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.sources import TOTAL
-from pricing_pipeline.core.contracts.tables import conform
-from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.contracts.tables import conform, with_columns
 from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.storage.charged import join_decisions
+from pricing_pipeline.storage.decisions import COVERS
 from pricing_pipeline.storage.roll_up import period_of, roll_up, whole_periods
 from pricing_pipeline.storage.staging import CURRENT, IS_ARCHIVED, control_column
 from pricing_pipeline.storage.store import Store, column_list, quoted
 from pricing_pipeline.storage.zeros import fill_zeros, remove_zeros
 
 _ROWS_VALIDATED_AT_ONCE = 500_000
+# A period that sold nothing, and gave no price, is taken to have charged any that was drawn for it.
+_AT_THE_PRICE_ASSIGNED = f"""
+    UPDATE built AS sale SET price = decision.price
+    FROM assignments AS decision, (
+        SELECT DISTINCT {{period}} AS date, product_id, store_id FROM staging.logs WHERE is_unpriced AND units = 0
+    ) AS blank
+    WHERE sale.units = 0 AND {COVERS} AND blank.date = sale.date AND blank.product_id = sale.product_id
+        AND blank.store_id IS NOT DISTINCT FROM sale.store_id AND NOT EXISTS (FROM staging.prices)
+"""
 
 
 def load_products(store: Store) -> None:
@@ -65,10 +74,11 @@ def _reject_outdated(store: Store) -> None:
 
 def list_unusable_lines(store: Store, table: str) -> None:
     """These belong to no date, so they are listed as soon as their file is read."""
-    store.execute(f"DELETE FROM rejected_rows WHERE input = '{table}' AND kind IN ('invalid', 'header')")
+    store.execute(f"DELETE FROM rejected_rows WHERE input = '{table}' AND kind NOT IN ('conflict', 'copy', 'return')")
     store.execute(f"""
         INSERT INTO rejected_rows BY NAME
-        SELECT label AS file, line, problem AS reason, if(is_header, 'header', 'invalid') AS kind, '{table}' AS input
+        SELECT label AS file, line, problem AS reason, '{table}' AS input,
+            if(is_header, 'header', coalesce({"set_apart" if table == "logs" else "NULL"}, 'invalid')) AS kind
         FROM staging.{table} JOIN {CURRENT} USING (source) WHERE problem IS NOT NULL ORDER BY label, line
     """)
 
@@ -111,16 +121,16 @@ def load_logs(store: Store, dates: Collection[date], controls: Sequence[str], se
             SELECT label AS file, line, reason, 'copy' AS kind, 'logs' AS input, {period} AS date
             FROM (FROM staging.copies WHERE {in_range}) ORDER BY file, line;
             CREATE OR REPLACE TEMP VIEW batch AS
-            SELECT label AS "@label", line AS "@line", file AS "@file", date AS "@day",
+            SELECT label AS "@label", line AS "@line", date AS "@day",
                 {period} AS date, {", ".join(values)}
             FROM staging.logs JOIN {CURRENT} USING (source) ANTI JOIN staging.copies USING (label, line)
             WHERE problem IS NULL AND {in_range}
         """)
-        _require_controls(store, controls)
         rows = roll_up(store, schema, settings) if settings.roll_up else _one_row_per_key(store, schema)
         store.execute(f"CREATE OR REPLACE TEMP TABLE built AS {rows} ORDER BY date, product_id, store_id")
+        store.execute(_AT_THE_PRICE_ASSIGNED.format(period=period))
         join_decisions(store, "built", are_orders=are_orders)
-        _validate(store, schema)
+        _validate(store, schema, controls, has_arms=settings.roll_up == "visits")
         store.execute('INSERT INTO logs BY NAME SELECT * EXCLUDE ("@lines") FROM built')
         store.execute('INSERT INTO staging.loaded SELECT date, sum("@lines"), count(*) FROM built GROUP BY date')
         store.execute("DROP TABLE built")
@@ -161,17 +171,10 @@ def _one_row_per_key(store: Store, schema: pa.DataFrameSchema) -> str:
     """
 
 
-def _require_controls(store: Store, controls: Sequence[str]) -> None:
-    for name in controls:
-        if file := store.value(f'SELECT min("@file") FROM batch WHERE {quoted(name)} IS NULL'):
-            raise InputError(
-                f"{file} was archived before '{name}' became a control, so its rows have none. Put the file back "
-                "in raw/, drop its rows with `pricing forget`, or drop the control."
-            )
-
-
-def _validate(store: Store, schema: pa.DataFrameSchema) -> None:
+def _validate(store: Store, schema: pa.DataFrameSchema, controls: Sequence[str], *, has_arms: bool) -> None:
     """Whole dates at a time, so that memory stays bounded and a repeated key cannot slip between batches."""
+    schema = with_columns(schema, schema.columns)
+    schema.unique = [*(schema.unique or ()), *["price"] * has_arms]
     batches = store.rows(f"""
         SELECT min(date), max(date) FROM (
             SELECT date, sum(count(*)) OVER (ORDER BY date) // {_ROWS_VALIDATED_AT_ONCE} AS batch
@@ -179,4 +182,5 @@ def _validate(store: Store, schema: pa.DataFrameSchema) -> None:
         ) GROUP BY batch
     """)
     for first, last in batches:
-        conform(store.frame("FROM built WHERE date BETWEEN ? AND ?", first, last), schema)
+        rows = store.frame("FROM built WHERE date BETWEEN ? AND ?", first, last)
+        conform(rows.fillna(dict.fromkeys(controls, 0)), schema)  # a file may lack a control

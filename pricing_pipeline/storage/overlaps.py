@@ -95,6 +95,16 @@ _SAME_ORDERS = """
     SELECT label, line, date, 'Order ' || order_id || ' is also in ' || newer || ', from which it is loaded.'
     FROM lines JOIN (SELECT sale, turn, max(newer) AS newer FROM repeated GROUP BY ALL) USING (sale, turn)
 """
+# An export made after an order was cancelled or refunded has the last word on it.
+_CANCELLED_SINCE = f"""
+    INSERT INTO found
+    WITH cancelled AS (
+        SELECT date, coalesce(store_id, '') AS store, ltrim(order_id, '#0') AS order_id, min(label) AS later
+        FROM staging.logs JOIN {CURRENT} USING (source) WHERE set_apart IN ('cancelled', 'refund') GROUP BY ALL
+    )
+    SELECT label, line, date, 'Order ' || order_id || ' is cancelled or refunded in ' || later || '.'
+    FROM left_over JOIN cancelled USING (date, store, order_id) WHERE label != later
+"""
 # Tills reuse their numbers, and then an id on two dates is seldom the same basket.
 _MOVED_ORDERS = f"""
     INSERT INTO found
@@ -229,7 +239,7 @@ def _settle_lines(store: Store, settings: InputSettings) -> None:
     if store.rows("FROM staging.logs WHERE order_id IS NOT NULL LIMIT 1"):
         store.execute(f"{_REUSED_IDS}; {_CUT_ORDERS}")
         _settle_cut_orders(store, settings)
-        store.execute(f"{_SAME_ORDERS}; {_MOVED_ORDERS}")
+        store.execute(f"{_CANCELLED_SINCE}; {_SAME_ORDERS}; {_MOVED_ORDERS}")
     all_have_ids = not store.rows("""
         SELECT turn FROM staging.logs JOIN exports USING (source) SEMI JOIN shared_dates USING (date)
         GROUP BY turn HAVING count(order_id) FILTER (has_sound_ids) = 0

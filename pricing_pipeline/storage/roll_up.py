@@ -6,7 +6,7 @@ import pandera.pandas as pa
 
 from pricing_pipeline.core.market.calendar import WEEKDAYS
 from pricing_pipeline.settings.model import InputSettings
-from pricing_pipeline.storage.staging import staged_dates
+from pricing_pipeline.storage.staging import CURRENT, staged_dates
 from pricing_pipeline.storage.store import Store, quoted
 
 _KEY = "date, product_id, store_id"
@@ -20,15 +20,28 @@ _DISPLAY_PRICE = """
         / max(price) FILTER (units > 0) BETWEEN 1e-9 AND greatest(1, sum(units) FILTER (units > 0) / 10),
        max(price) FILTER (units > 0), NULL)
 """
+# Where visitors of one period were each shown a drawn price, every price keeps a row of its own.
+# A coupon lowers only a buyer's price, so it takes those who did not buy to show that.
+_BY_ARM = f"""
+    SELECT *, if(
+        product_id IN (
+            SELECT product_id FROM staging.logs SEMI JOIN {CURRENT} USING (source)
+            WHERE problem IS NULL AND units = 0 AND assignment_prob < 1 GROUP BY {_KEY} HAVING min(price) < max(price)
+        ) AND bool_and(coalesce(assignment_prob < 1, false) AND units >= 0) OVER (PARTITION BY {_KEY}),
+        price, NULL
+    ) AS "@arm" FROM batch
+"""
 
 
 def roll_up(store: Store, schema: pa.DataFrameSchema, settings: InputSettings) -> str:
     """Rejects the lines of `batch` that cannot be summed, and returns the query for the sums."""
+    are_visits = settings.roll_up == "visits"
     store.execute(f"""
+        CREATE OR REPLACE TEMP VIEW armed AS {_BY_ARM if are_visits else 'SELECT *, NULL::DOUBLE AS "@arm" FROM batch'};
         INSERT INTO rejected_rows BY NAME
         WITH lines AS (
             SELECT "@label" AS file, "@line" AS line, {_KEY}, units, (assignment_prob, assignment_id) AS draw
-            FROM batch
+            FROM armed WHERE "@arm" IS NULL
         ), faulty AS (
             SELECT {_KEY}, min(draw) FILTER (units >= 0) IS DISTINCT FROM max(draw) FILTER (units >= 0) AS differs,
                 arg_min((file, line), (draw, file, line)) AS one, arg_max((file, line), (draw, file, line)) AS other
@@ -44,7 +57,6 @@ def roll_up(store: Store, schema: pa.DataFrameSchema, settings: InputSettings) -
         ORDER BY file, line
     """)
 
-    are_visits = settings.roll_up == "visits"
     sessions = "sum(coalesce(sessions, (units >= 0)::INTEGER))" if are_visits else "sum(sessions)"
     averages = [
         _CLOSING_STOCK if name == "stock" and column.nullable else _average(quoted(name), are_visits)
@@ -57,9 +69,9 @@ def roll_up(store: Store, schema: pa.DataFrameSchema, settings: InputSettings) -
             {"NULL" if are_visits else _DISPLAY_PRICE}) AS display_price,
             {", ".join(f"min({name}) FILTER (units >= 0) AS {name}" for name in _OF_THE_DRAW)}, count(*) AS "@lines"
         FROM (
-            FROM batch ANTI JOIN rejected_rows AS rejected
+            FROM armed AS batch ANTI JOIN rejected_rows AS rejected
                 ON rejected.file = "@label" AND rejected.line = "@line" AND rejected.date = batch.date
-        ) GROUP BY {_KEY}
+        ) GROUP BY {_KEY}, "@arm"
     """
 
 

@@ -16,6 +16,7 @@ import pandas as pd
 from pricing_pipeline.core.contracts.sources import Facts, RawFile, Source
 from pricing_pipeline.core.errors import InputError, did_you_mean
 from pricing_pipeline.settings.model import Settings
+from pricing_pipeline.storage.lines import stage_lines
 from pricing_pipeline.storage.store import Store, quoted
 
 CURRENT = "(SELECT * FROM staging.sources WHERE replaced_by IS NULL)"
@@ -121,8 +122,15 @@ def add_file(store: Store, file: RawFile, version: Version, sources: list[Source
             pd.concat([lines, values.rename(columns=staged_names)], axis=1).assign(source=number)
             for lines, values in source.rows()
         )
+        if source.kind == "logs":
+            stage_lines(store, blocks, settings.input.roll_up)
         for block in blocks:
             store.insert(f"staging.{source.kind}", block)
+    for label, line, problem in store.rows(f"""
+        SELECT label, line, problem FROM staging.prices JOIN {CURRENT} USING (source)
+        WHERE problem IS NOT NULL AND NOT is_header AND problem NOT LIKE '% is blank.' ORDER BY ALL LIMIT 1
+    """):
+        raise InputError(f"{label}, line {line}: {problem} Correct it, or the price before it would be taken to stand.")
 
 
 def supersede(store: Store, old_file: str, new_file: str) -> None:
@@ -271,7 +279,7 @@ def current_sources(store: Store) -> pd.DataFrame:
 
 def _delete(store: Store, condition: str) -> None:
     if store.value(f"SELECT count(*) FROM staging.sources WHERE {condition}"):
-        for table in ("logs", "products", "sources"):
+        for table in ("logs", "products", "prices", "sources"):
             store.execute(
                 f"DELETE FROM staging.{table} WHERE source IN (SELECT source FROM staging.sources WHERE {condition})"
             )

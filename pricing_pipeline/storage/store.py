@@ -69,11 +69,12 @@ class Store:
     def stream(self, sql: str) -> pyarrow.RecordBatchReader:
         return self._connection.sql(sql).to_arrow_reader()
 
-    def insert(self, table: str, rows: pd.DataFrame | pyarrow.RecordBatchReader) -> None:
+    def insert(self, table: str, rows: pd.DataFrame | pyarrow.RecordBatchReader, by: str = "") -> None:
+        """`by` is a statement of the caller's own, which reads the rows as `incoming`."""
         # DuckDB finds this variable by name. Registered instead, the rows would be kept until the commit.
         incoming = pyarrow.Table.from_pandas(rows, preserve_index=False) if isinstance(rows, pd.DataFrame) else rows  # noqa: F841
         with _storage_faults(self._shown_as):
-            self._connection.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
+            self._connection.execute(by or f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
 
     def replace(self, schema: pa.DataFrameSchema, frame: pd.DataFrame | None = None) -> None:
         """Make the table anew from its contract, with these rows or with none."""

@@ -19,6 +19,11 @@ _LINES = {
             NULL::VARCHAR AS order_id, 0 AS units
         FROM staging.products
     """,
+    "prices": """
+        SELECT source, line, problem, coalesce(date, DATE '2000-01-01') AS date, store_id, product_id,
+            NULL::VARCHAR AS order_id, 0 AS units
+        FROM staging.prices
+    """,
 }
 _KEYS = """
     if(by_store, coalesce(store_id, ''), '') AS store, (product_id, units < 0) AS item, date,

@@ -154,6 +154,9 @@ def test_lasting_changes_draws_and_bulk_orders_are_no_promotions(shop):
     is_bulk = np.random.default_rng(0).random(len(orders)) < 0.1
     orders.loc[is_bulk, ["price", "units"]] *= np.array([0.8, 6])
     assert pp.review_promotions(orders, None).empty
+    is_sale = np.random.default_rng(1).random(len(orders)) < 0.02
+    paid = orders.price.where(is_sale).groupby(orders.product_id).ffill().fillna(orders.price)
+    assert pp.review_promotions(orders.assign(price=paid, units=is_sale * 3), None).empty
 
 
 @pytest.mark.parametrize("name", promotions.WORLDS)

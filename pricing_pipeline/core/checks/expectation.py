@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from scipy.special import ndtri, xlogy
+from scipy.special import ndtri, xlog1py, xlogy
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
 from pricing_pipeline.core.demand.equation_fit import usual_spreads
@@ -152,7 +152,9 @@ def surprise(cells: Outcome, expected: Floats, noise: Floats) -> Floats:
     plain = mean * (1 - ratio(mean, cells.exposure)) if cells.family == "binomial" else mean
     shape = mean / np.maximum(ratio(noise, plain) - 1, 1e-6)
     sold = xlogy(units, units / mean)
-    discount = ratio(sold - (units + shape) * np.log1p((units - mean) / (mean + shape)), sold - units + mean)
+    discount = ratio(
+        sold - xlog1py(units + shape, np.maximum((units - mean) / (mean + shape), -1 + 1e-15)), sold - units + mean
+    )
     return np.sign(units - expected) * np.sqrt(cells.deviance(expected) * np.clip(discount, 0, 1))
 
 

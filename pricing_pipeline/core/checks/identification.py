@@ -30,6 +30,12 @@ def check_identification(panel: Panel, fit: DemandFit | NotIdentifiedError, opti
     if fit.model.evidence == "observational":
         yield _finding("warning", _why_observational(panel, options))
         yield from (_finding("warning", message) for message in _signs_of_confounding(panel))
+    elif panel.has_repeated_key:
+        yield _finding(
+            "warning",
+            "Each visitor drew a price, which shows how a visit responds, but not whether a lasting price changes how "
+            "many come, or what they expect. Prove the plan with a rollout.",
+        )
     elif _is_redrawn_too_often(panel):
         yield _finding(
             "warning",

@@ -104,6 +104,26 @@ PRODUCT_HISTORY = table(
 
 SHARED_DRAW = "-shared-"  # in the assignment_id of a draw that several series share, whatever each then charges
 ORDER_ID = "order_id"  # of lines that are rolled up, and so no column of logs
+JOINED_BY = " + "  # between the names of columns that are read as one
+# These give a line its price, or set it apart, and are not kept. They are read only where a mapping names them.
+LINE_COLUMNS = {
+    "revenue": number("The line's total, in place of price.", nullable=True),
+    "bundle": number("How many units the price is for.", POSITIVE, nullable=True),
+    "discount": number("What was taken off the line's total.", nullable=True),
+    "order_discount": number("What was taken off the whole order, on one of its lines or on each.", nullable=True),
+    "order_subtotal": number("What the order's lines came to after it.", nullable=True),
+    "order_status": text("Shows an order that was cancelled or refunded.", nullable=True),
+    "cancelled_at": text("Is filled in for an order that was cancelled.", nullable=True),
+    "product_name": text("Stands in for a blank product_id.", nullable=True),
+}
+SET_APART = {
+    "cancelled": "The order was cancelled, or never paid.",
+    "refund": "The order was refunded in full.",
+    "free": "The line was free.",
+    "custom": "The line is an amount, and no number of a product.",
+    "unnamed": "The line names no product.",
+    "unsold": "Nothing was sold, and no price is known.",
+}
 _MODEL_TERMS = ("long_run", "short_run", "loss_extra", "memory", "weekend")
 
 

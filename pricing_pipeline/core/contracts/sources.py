@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:  # listing the files must not wait for pandas
     import pandas as pd
 
-Kind = Literal["logs", "products", "skipped"]
+Kind = Literal["logs", "products", "prices", "skipped"]
 TOTAL = r"^((grand|sub)[ -]?)?(totals?|totale?|sum|summe|gesamt):?$"
 
 
@@ -36,7 +36,7 @@ class Source:
 
     label: str
     kind: Kind
-    note: str = ""  # why it was skipped
+    note: str = ""  # why it was skipped; or what it lacks, should no other table make up for that
     facts: Facts = field(default_factory=Facts)
     data_lines: int = 0
     # A block at a time, as often as asked: a frame of line, problem and is_header, and one of those lines' values.

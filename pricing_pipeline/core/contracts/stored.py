@@ -2,6 +2,7 @@
 
 import pandera.pandas as pa
 
+from pricing_pipeline.core.contracts.inputs import SET_APART
 from pricing_pipeline.core.contracts.tables import (
     MEASURE,
     POSITIVE,
@@ -23,7 +24,7 @@ REJECTED_ROWS = table(
     reason=text("Why."),
     kind=text(
         "Only invalid and conflict count toward the limit.",
-        among=("invalid", "conflict", "copy", "header", "return"),
+        among=("invalid", "conflict", "copy", "header", "return", *SET_APART),
     ),
     input=text("The table that it was meant for.", among=("logs", "products")),
     date=day("Its period, for a line that was valid on its own.", nullable=True),

@@ -38,6 +38,7 @@ class _Errors:
 
 
 def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
+    options = options.for_panel(panel)
     panel = panel if options.pooled else panel.with_empty_shelves()
     sales, sample = evidence_sample(panel, options)
     learned = learn_response(sample, options)

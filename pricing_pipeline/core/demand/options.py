@@ -1,11 +1,12 @@
 """What a user may fix about the model. Left as None, the data decides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 from pricing_pipeline.core.errors import InputError, did_you_mean
 from pricing_pipeline.core.market.equation import ANCHORS, Anchor
+from pricing_pipeline.core.market.panel import Panel
 
 
 @dataclass(frozen=True)
@@ -26,3 +27,7 @@ class ModelOptions:
             )
         if self.memory is not None and not (isinstance(self.memory, Real) and 0 <= self.memory < 1):
             raise InputError(f"memory must be at least 0 and below 1, such as 0.9, not {self.memory!r}.")
+
+    def for_panel(self, panel: Panel) -> "ModelOptions":
+        """Visitors who each drew a price show nothing of what past or neighbouring prices do."""
+        return replace(self, anchor="none", memory=None, pooled=True) if panel.has_repeated_key else self

@@ -46,6 +46,7 @@ class Learned:
 
 
 def learn_response(sample: Sample, options: ModelOptions, *, with_visits: bool = True) -> Learned:
+    options = options.for_panel(sample.panel)
     forms = structure.forms_to_try(sample, options)
     return _plain(sample, options, forms) if options.pooled else _in_full(sample, options, forms, with_visits)
 

@@ -45,7 +45,7 @@ def earnings_by_draw(panel: Panel, rollout: pd.DataFrame, measure: Measure) -> p
         per_unit = net_price(panel.price, panel.catalogue["tax_rate"].to_numpy(float)[panel.series]) - panel.unit_cost
     rows = (draw[panel.series] >= 0) & ~np.isnan(per_unit)
     totals = np.zeros((panel.n_periods, len(names)))
-    np.add.at(totals, (panel.period[rows], draw[panel.series[rows]]), (per_unit * panel.units)[rows])
+    np.add.at(totals, (panel.period[rows], draw[panel.series[rows]]), (per_unit * panel.units * panel.as_logged)[rows])
     return pd.DataFrame(totals, pd.DatetimeIndex(panel.calendar.date_of(np.arange(len(totals)))), names)
 
 

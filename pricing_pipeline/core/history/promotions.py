@@ -66,8 +66,8 @@ _LEAST_CLEAN_WEEKS, _CLEAN_WITHIN_WEEKS = 2, 13
 _MOST_UNMEASURED = 0.2  # of a promotion's sales
 _NO_BASELINE = "There is no clean baseline: its products are nearly always on promotion, or just off one."
 _AVERAGES = (
-    "Prices here wobble from day to day, as an average over orders of different sizes does, so a promotion cannot be "
-    "told from a bulk order. Log the price on display."
+    "Most cuts in price here rest on an order or two, so a promotion cannot be told from a bulk order or a coupon. "
+    "Log the price on display, by week if sales are few."
 )
 _TOO_EARLY = "The weeks after it are not all in the logs, so its dip is not yet counted in full."
 

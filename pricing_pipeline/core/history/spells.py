@@ -15,6 +15,7 @@ _REGULAR_WEEKS, _REGULAR_PERCENTILE = 13, 80
 _SAME_PRICE = 0.02
 _LEAST_SHARE_AT_REGULAR = 0.25
 _MOST_SHARE_OF_LONE_CUTS = 0.05
+_RARELY, _SALES_TO_SHOW_A_CUT = 1 / 3, 3  # of its periods; periods with a sale
 _SITEWIDE = 0.6  # of the series on sale
 
 
@@ -28,7 +29,7 @@ class Spells:
     depth: Floats  # of the cut, in logs
     is_unsettled: Bools  # drawn prices, the weeks after them, and a cut that the logs end in
     is_sitewide: Bools  # by promotion
-    are_averages: bool  # whether the shop's prices wobble too much to show a cut
+    are_averages: bool  # whether the shop's prices are too much those of single orders to show a cut
 
     @classmethod
     def of(cls, grid: Grid) -> Self:
@@ -139,7 +140,10 @@ def _events(grid: Grid, is_cut: Bools) -> tuple[Ints, Bools, bool]:
     # Where price is a day's revenue over its units, a bulk order looks like a one-day cut that sold well.
     is_lone = (logged * grid.calendar.period_days == 1) & ~is_sitewide
     is_erratic = (group_sum(owner, is_lone, len(rows)) > _MOST_SHARE_OF_LONE_CUTS * rows) | (2 * rows < grid.n_periods)
-    is_doubtful = is_lone & is_erratic[owner]
+    # A rare seller's price may be known only from its sales, and then a cut is found because it sold.
+    is_rare = _count(grid.units > 0) < _RARELY * _count(grid.is_known)
+    is_thin = (group_sum(run, grid.units[series, period] > 0) < _SALES_TO_SHOW_A_CUT) & ~is_sitewide
+    is_doubtful = (is_lone & is_erratic[owner]) | (is_thin & is_rare[owner])
     are_averages = 2 * is_doubtful.sum() > (logged > 0).sum()
     is_kept = ~is_doubtful & (length * grid.calendar.period_days <= LONGEST_DAYS) & (not are_averages)
     joined = group_codes(start, np.where(is_sitewide, 0, grid.category[owner] + 1))

@@ -1,6 +1,8 @@
 """Daily and weekly periods."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Self
 
 import numpy as np
@@ -8,11 +10,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pricing_pipeline.core.arrays import Bools, Ints
+from pricing_pipeline.core.errors import InputError
 
 Days = NDArray[np.datetime64]
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 SATURDAY = WEEKDAYS.index("sat")
 WEEKS_A_YEAR = 52
+
+
+def require_days_or_weeks(dates: Days | Sequence[date]) -> None:
+    """Read as days, months would give holds, weekends and plans that make no sense."""
+    days = pd.DatetimeIndex(np.sort(np.array(dates, "datetime64[D]")))
+    if len(days) > 2 and (days.day.nunique() == 1 or days.is_month_end.all()) and days.day_of_week.nunique() > 1:
+        raise InputError(
+            f"The logs have a row a month, from {days[0]:%B %Y} to {days[-1]:%B %Y}, and months are not supported: a "
+            "month hides the changes of price within it. Export the sales by day or by week, or as order lines."
+        )
 
 
 @dataclass(frozen=True)

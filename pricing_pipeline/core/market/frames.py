@@ -1,15 +1,16 @@
 """From the frames of logs and products to a panel."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Floats, Ints, group_any, group_codes, group_first, text_codes
+from pricing_pipeline.core.arrays import Floats, Ints, group_any, group_codes, group_first, group_sum, text_codes
 from pricing_pipeline.core.contracts.inputs import PRODUCT_HISTORY, PRODUCTS, SHARED_DRAW
 from pricing_pipeline.core.contracts.tables import empty
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.core.market.calendar import Calendar
+from pricing_pipeline.core.market.calendar import Calendar, require_days_or_weeks
 from pricing_pipeline.core.market.ladder import Recorded
 from pricing_pipeline.core.market.list_prices import Rows
 from pricing_pipeline.core.market.overrides import without_overrides
@@ -25,6 +26,7 @@ def build_panel(
     if logs.empty:
         raise InputError("The logs have no rows. Supply at least one, with date, product_id, price and units.")
     day, dates = pd.factorize(logs["date"].to_numpy())
+    require_days_or_weeks(dates)
     calendar = Calendar.of(dates)
     series, catalogue = _number_series(logs)
     period = calendar.period_of(dates)[day]
@@ -77,10 +79,40 @@ def build_panel(
         is_shared=np.array([SHARED_DRAW in name for name in draw_names], bool),
         recorded=Recorded.of(logs["assignment_probs"], order),
         supplied_reference=column("reference_price"),
-        controls={name: column(name) for name in controls},
+        controls={name: _control(column(name)) for name in controls},
         trusted=np.ones(len(series), bool),
     )
-    return without_overrides(panel)
+    return without_overrides(_with_even_arms(panel) if panel.has_repeated_key else panel)
+
+
+def _with_even_arms(panel: Panel) -> Panel:
+    """For a test with a price per visitor: each price's row is scaled to an even share of the period's visitors.
+
+    Every row of a period is then as likely as another, and is a draw of its own.
+    """
+    cell = group_codes(panel.period, panel.series)
+    arms = np.bincount(cell)[cell]
+    if not ((panel.sessions > 0) & panel.randomised)[arms > 1].all():
+        return panel
+    share = np.where(
+        arms > 1, arms * panel.sessions / group_sum(cell, np.nan_to_num(panel.sessions)).clip(1e-9)[cell], 1
+    )
+    return replace(
+        panel,
+        units=panel.units / share,
+        sessions=panel.sessions / share,
+        probability=np.where(arms > 1, 1 / arms, panel.probability),
+        assignment=np.where(arms > 1, panel.assignment.max() + 1 + np.arange(len(cell)), panel.assignment),
+        is_shared=None,
+        recorded=Recorded.of(pd.Series([None] * len(cell), dtype="str"), slice(None)),
+        as_logged=share,
+    )
+
+
+def _control(values: Floats) -> Floats:
+    """Rows from files that lack it take its mean."""
+    is_unknown = np.isnan(values)
+    return np.where(is_unknown, 0 if is_unknown.all() else np.nanmean(values), values) if is_unknown.any() else values
 
 
 def _stock(logged: Floats, units: Floats, series: Ints) -> Floats:

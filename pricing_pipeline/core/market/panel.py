@@ -53,6 +53,7 @@ class Panel:
     recency_weight: Floats | None = None  # what each row still counts for, where old evidence is discounted
     abandoned: Bools | None = None  # dates and series whose draws were mostly overridden; None with no override
     looks_empty: Bools | None = None  # rows taken as sold out though no stock is logged
+    as_logged: Floats | float = 1.0  # times units or sessions, where a price per visitor has had them evened out
     pasts: dict[tuple[str, float | None], Floats] = field(default_factory=dict, repr=False)  # kept for LoggedPrices
     _earlier: dict[int, Ints] = field(default_factory=dict, repr=False)
 
@@ -96,7 +97,7 @@ class Panel:
         rows, nothing = self.by_series, np.zeros(0, np.intp)
         is_last = np.diff(self.series[rows], append=-1) != 0
         skipped = np.where(is_last, self.n_periods, np.roll(self.period[rows], -1)) - self.period[rows] - 1
-        skipped *= skipped * self.calendar.period_days <= 7
+        skipped *= (skipped > 0) & (skipped * self.calendar.period_days <= 7)
         if not skipped.any():
             return nothing, nothing
         row, groups = rows.repeat(skipped), len(self.group_of_series)

@@ -1,0 +1,291 @@
+"""A shop's own export loads with `pricing init` alone, and its revenue is the file's own."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ORDERS, Loaded, build, order_lines, plain_shop, pricing, query, write_decisions, write_project
+
+import pricing_pipeline as pp
+from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.loading import formats
+
+ROWS = plain_shop(products=4, list_weeks=1, drawn_weeks=3, daily=6).query("units > 0")
+LINES = order_lines(ROWS, most=3).assign(total=lambda lines: (lines.price * lines.units).round(2))
+REVENUE = LINES.total.sum()
+
+SHOPIFY = """\
+Name,Email,Financial Status,Subtotal,Discount Amount,Created at,Lineitem quantity,Lineitem name,Lineitem price,\
+Lineitem sku,Billing Name,Cancelled at,Lineitem discount
+#1,zelda@example.com,paid,72,18,2026-01-05 10:30:00 -0500,2,Mug,10,MUG,Zelda Quux,,0
+#1,,,,,,1,Tea,40,,,,10
+#1,,,,,2026-01-05 10:30:00 -0500,3,Jam,10,JAM,,,0
+#2,zelda@example.com,paid,10,4.99,2026-01-06 09:00:00 -0500,1,Mug,10,,Zelda Quux,,0
+#3,zelda@example.com,paid,50,0,2026-01-06 11:00:00 -0500,1,Mug,10,MUG,Zelda Quux,2026-01-07,0
+#3,,,,,2026-01-06 11:00:00 -0500,1,Tea,40,,,,0
+#4,zelda@example.com,refunded,40,0,2026-01-07 11:00:00 -0500,1,Tea,40,,Zelda Quux,,0
+#5,zelda@example.com,paid,10,0,2026-01-07 12:00:00 -0500,1,Jam,10,JAM,Zelda Quux,,0
+#5,,,,,2026-01-07 12:00:00 -0500,1,Sample,0,FREE,,,0
+#5,,,,,2026-01-07 12:00:00 -0500,,,,,,,
+"""
+
+
+def initialised(folder, files):
+    write_project(folder, files).joinpath("pricing.toml").unlink()
+    output = pricing("init", folder).output
+    assert {path.name for path in folder.iterdir()} == {"raw", "pricing.toml"}
+    return output
+
+
+def revenue_of(loaded):
+    return (loaded.logs.price * loaded.logs.units).sum()
+
+
+def dollars(amounts):
+    return amounts.map(lambda amount: f"${amount:,.2f}" if amount >= 0 else f"(${-amount:,.2f})")
+
+
+def sheet(**columns):
+    return pd.DataFrame({"Date": LINES.date, "Product": LINES.product_id, **columns})
+
+
+WEEKLY = ROWS[ROWS.date.dt.day_of_week == 0].assign(week=lambda rows: rows.date.dt.isocalendar().week)
+BUNDLE = np.where(WEEKLY.week % 2, 1, 3)
+EXPORTS = {
+    "sales and quantity": {"a.csv": sheet(Quantity=LINES.units, Sales=LINES.total)},
+    "a price that is a total": {"a.csv": sheet(Qty=LINES.units, Price=LINES.total)},
+    "an amount that is a price": {"a.csv": sheet(Qty=LINES.units, Amount=LINES.price)},
+    "a total with tax": {"a.csv": sheet(Qty=LINES.units, Price=LINES.price, Total=(1.2 * LINES.total).round(2))},
+    "a total after discounts": {"a.csv": sheet(Qty=LINES.units, Price=LINES.list_price * 1.15, Total=LINES.total)},
+    "mixed marks": {"a.csv": sheet(Qty=LINES.units.astype(str) + ",0", Sales=dollars(LINES.total))},
+    "no quantity": {"a.csv": order_lines(ROWS)[["date", "product_id", "price"]].rename(columns={"price": "money"})},
+    "a date of another name": {"a.csv": sheet(Qty=LINES.units, Sales=LINES.total).rename(columns={"Date": "When"})},
+    "year, month and day": {
+        "a.csv": sheet(
+            Qty=LINES.units, Sales=LINES.total, Year=2026, Month=LINES.date.dt.month, Day=LINES.date.dt.day
+        ).drop(columns="Date")
+    },
+    "two columns for a product": {
+        "a.csv": ROWS[["date", "price", "units"]].assign(
+            item=ROWS.product_id.isin(["P01", "P02"]), size=ROWS.product_id.isin(["P01", "P03"])
+        )
+    },
+    "square, without SKUs": {
+        "a.csv": sheet(Item="Tea", Qty=LINES.units, SKU=None)
+        .rename(columns={"Product": "Price Point Name"})
+        .assign(**{"Gross Sales": dollars(2 * LINES.total), "Net Sales": dollars(LINES.total)})
+    },
+    "woocommerce": {
+        "a.csv": pd.DataFrame(
+            {
+                "Order Number": LINES.order_id,
+                "Order Status": "Completed",
+                "Order Date": LINES.date,
+                "Cart Discount Amount": LINES.units,
+                "Item Name": LINES.product_id,
+                "Quantity (- Refund)": LINES.units,
+                "Item Cost": LINES.price + 1,
+            }
+        )
+    },
+    "amazon, dated by name": {
+        f"BusinessReport-{day:%Y%m%d}.csv": pd.DataFrame(
+            {
+                "(Child) ASIN": rows.product_id,
+                "Units Ordered": rows.units,
+                "Ordered Product Sales": dollars(rows.units * rows.price),
+            }
+        )
+        for day, rows in ROWS.groupby("date")
+    },
+    "a column per date, of units and of prices": {
+        f"{name}.csv": ROWS.pivot(index="product_id", columns="date", values=column)
+        .rename(columns=lambda day: f"{day:%d/%m/%Y}")
+        .reset_index()
+        for name, column in {"sales": "units", "prices": "price"}.items()
+    },
+    "prices by week, in a file of their own": {
+        "sales.csv": ROWS[["date", "product_id", "units"]],
+        "shelf.csv": WEEKLY[["product_id", "date", "price"]].rename(
+            columns={"date": "valid_from", "product_id": "SKU"}
+        ),
+    },
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_export_gives_its_own_revenue(tmp_path, name):
+    assert f"revenue   {REVENUE:,.2f}\n" in initialised(tmp_path, EXPORTS[name])
+    loaded = Loaded(tmp_path)
+    assert (revenue_of(loaded), loaded.logs.units.sum()) == pytest.approx((REVENUE, ROWS.units.sum()))
+    assert (loaded.logs.product_id.nunique(), loaded.logs.date.min()) == (4, ROWS.date.min())
+    assert "error" not in loaded.severities("row_counts") | loaded.severities("rejected_rows")
+
+
+@pytest.mark.parametrize("block_size", [formats.BLOCK_SIZE, 400])
+def test_shopify_orders(tmp_path, monkeypatch, block_size):
+    monkeypatch.setattr(formats, "BLOCK_SIZE", block_size)
+    assert "read as Shopify orders" in initialised(tmp_path, {"orders.csv": SHOPIFY})
+    loaded = Loaded(tmp_path)
+    sold = loaded.logs[loaded.logs.units > 0]
+    # Tea's own 10 comes off first, and the order's other 8 is a tenth of the rest. Order 2 had free shipping.
+    assert list(zip(sold.product_id, sold.price, strict=True)) == [
+        ("JAM", 9),
+        ("MUG", 9),
+        ("Tea", 27),
+        ("MUG", 10),
+        ("JAM", 10),
+    ]
+    assert dict(zip(loaded.rejected.line, loaded.rejected.kind, strict=True)) == {
+        6: "cancelled",
+        7: "cancelled",
+        8: "refund",
+        10: "free",
+        11: "unnamed",
+    }
+    assert "error" not in loaded.severities("rejected_rows")
+
+
+def test_an_order_cancelled_in_a_later_export_leaves(tmp_path):
+    before = revenue_of(Loaded(write_project(tmp_path, {"1.csv": SHOPIFY}, ORDERS)))
+    header, *lines = SHOPIFY.splitlines()
+    after = Loaded(write_project(tmp_path, {"2.csv": f"{header}\n{lines[3].replace('paid', 'voided')}\n"}))
+    assert revenue_of(after) == pytest.approx(before - 10)
+
+
+def test_customers_reach_no_table_and_no_message(tmp_path):
+    slipped = "#6,,paid,1,0,2026-01-07,Zelda Quux,Jam,zelda@example.com,JAM,,,0\n"
+    output = initialised(tmp_path, {"orders.csv": SHOPIFY + slipped})
+    assert "Lineitem price is not a number" in output
+    Loaded(tmp_path)
+    headless = SHOPIFY.split("\n", 1)[1]
+    with pytest.raises(InputError) as refusal:
+        Loaded(write_project(tmp_path, {"more.csv": headless}))
+    stored = b"".join(path.read_bytes() for path in (tmp_path / ".pricing").glob("store.*"))
+    assert b"zelda" not in (stored + f"{output}{refusal.value}".encode()).lower()
+
+
+def test_a_tills_refunds_free_lines_and_custom_amounts(tmp_path):
+    items = """Date,Item,Qty,Price Point Name,SKU,Net Sales
+2026-01-05,Tea,"3,0",Regular,T,$16.50
+2026-01-05,Tea,"1,0",Regular,T,($5.50)
+2026-01-05,Tea,"-1,0",Regular,T,($5.50)
+2026-01-05,Tea,"1,0",Regular,T,$0.00
+2026-01-05,Custom Amount,"1,0",,,$7.50
+2026-01-06,Tea,"0,0",Regular,T,($1.00)
+"""
+    initialised(tmp_path, {"items.csv": items})
+    loaded = Loaded(tmp_path)
+    assert (list(loaded.logs.units), list(loaded.logs.price)) == ([1], [5.5])
+    assert list(loaded.rejected.kind) == ["free", "custom", "custom"]
+
+
+@pytest.mark.parametrize(
+    "rows", [LINES, plain_shop(daily=200).assign(total=lambda rows: (rows.price * rows.units).round(2))]
+)
+def test_a_price_that_is_a_total_stops_the_run(tmp_path, rows):
+    files = {"a.csv": rows[["date", "product_id", "units"]].assign(price=rows.total)}
+    with pytest.raises(InputError, match='revenue = "price"'):
+        Loaded(write_project(tmp_path, files, ORDERS))
+    assert len(Loaded(write_project(tmp_path, {}, ORDERS + "price_is_per_unit = true")).logs)
+    assert revenue_of(Loaded(write_project(tmp_path, {}, ORDERS + '[columns]\nrevenue = "price"'))) == pytest.approx(
+        rows.total.sum()
+    )
+
+
+def test_numbered_weeks_and_bundles(tmp_path):
+    rows = WEEKLY[["week", "product_id", "units"]].assign(qty=BUNDLE, price=(WEEKLY.price * BUNDLE).round(2))
+    assert "correct start_date" in initialised(tmp_path, {"a.csv": rows})
+    logs = Loaded(write_project(tmp_path, {}, "[input]\nstart_date = 2026-01-05\nfirst_day = 2")).logs
+    assert (list(logs.date), list(logs.price)) == (list(WEEKLY.date), list(WEEKLY.price))
+    on_hand = Loaded(write_project(tmp_path, {"a.csv": rows.assign(price=WEEKLY.price)})).logs
+    assert list(on_hand.price) == list(WEEKLY.price)
+
+
+def test_a_period_that_sold_nothing_takes_its_weeks_price_or_the_one_drawn(tmp_path):
+    rows = plain_shop(products=3, list_weeks=1, drawn_weeks=2)
+    is_nil = (rows.date.dt.day_of_week == 0) | (rows.date >= "2026-01-19")
+    rows = rows.assign(units=rows.units.mask(is_nil, 0))
+    export = rows[["date", "product_id", "units"]].assign(revenue=(rows.price * rows.units).round(2))
+    files = {f"{day:%m%d}.csv": part for day, part in export.groupby("date")}
+    Loaded(write_project(write_decisions(tmp_path, rows), dict(list(files.items())[:1])))
+    logs = Loaded(write_project(tmp_path, files)).logs
+    assert list(logs.price) == pytest.approx(list(rows.price))
+    assert logs.assignment_prob.count() == rows.assignment_prob.count()
+
+
+def test_a_corrected_list_of_prices_reprices_its_dates(tmp_path):
+    files = EXPORTS["prices by week, in a file of their own"]
+    with pytest.raises(InputError, match="no column for price"):
+        Loaded(write_project(tmp_path, {"sales.csv": files["sales.csv"]}))
+    Loaded(write_project(tmp_path, files))
+    dearer = files["shelf.csv"].assign(price=lambda rows: 2 * rows.price)
+    assert revenue_of(Loaded(write_project(tmp_path, {"shelf.csv": dearer}))) == pytest.approx(2 * REVENUE)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y-%m", "%b %Y"])
+def test_months_are_refused_by_name(tmp_path, spelling):
+    months = pd.DataFrame(
+        {"date": pd.date_range("2024-01", periods=9, freq="MS"), "product_id": "a", "price": 2, "units": 9}
+    )
+    with pytest.raises(InputError, match="months are not supported"):
+        Loaded(write_project(tmp_path, {"a.csv": months.assign(date=months.date.dt.strftime(spelling))}))
+    with pytest.raises(InputError, match="months are not supported"):
+        pp.fit_demand(months)
+
+
+def test_a_name_that_spans_a_month_is_no_date(tmp_path):
+    with pytest.raises(InputError, match="no one day or week"):
+        Loaded(write_project(tmp_path, {"2026-01-01_2026-01-31.csv": "product_id,price,units\na,2,9\n"}))
+
+
+def test_a_control_that_only_later_files_have(tmp_path):
+    rows = plain_shop(products=8)
+    deal = np.random.default_rng(0).random(len(rows)) < 0.2
+    rows = rows.assign(deal=deal * 1, units=rows.units * (1 + deal))[
+        ["date", "product_id", "price", "units", "assignment_prob", "deal"]
+    ]
+    is_early = rows.date < "2026-02-02"
+    files = {"1.csv": rows[is_early].drop(columns="deal"), "2.csv": rows[~is_early]}
+    build(write_project(tmp_path, files, '[model]\ncontrols = ["deal"]\n'), "warehouse")
+    assert query(tmp_path, "SELECT deal FROM logs").deal.isna().sum() == is_early.sum()
+    assert query(tmp_path, "FROM demand_parameters WHERE term = 'deal'").estimate.item() == pytest.approx(
+        np.log(2), abs=0.05
+    )
+    assert "is not in 1.csv" in (tmp_path / "report.html").read_text()
+    with pytest.raises(InputError, match="Did you mean 'deal'"):
+        Loaded(write_project(tmp_path, {}, '[model]\ncontrols = ["deals"]\n'))
+
+
+def test_visits_that_are_buyers_are_not_traffic(tmp_path):
+    rows = ROWS[["date", "product_id", "price", "units"]]
+    assert "counts buyers" in initialised(tmp_path / "a", {"a.csv": rows.assign(visits=rows.units - rows.units // 5)})
+    assert 'sessions = "visits"' in initialised(tmp_path / "b", {"a.csv": rows.assign(visits=rows.units + 40)})
+    assert Loaded(tmp_path / "a").logs.sessions.isna().all()
+
+
+def test_a_price_per_visitor_is_read_as_an_experiment(tmp_path):
+    random, visits = np.random.default_rng(0), 30_000
+    chances = np.array([0.15, 0.6, 0.25])
+    arm, product = random.choice(3, visits, p=chances), random.integers(2, size=visits)
+    multiplier, list_price = np.array([0.85, 1, 1.15])[arm], np.array([20.0, 40.0])
+    rate = 1 / (1 + np.exp(0.8 + 1.6 * np.log(multiplier)))
+    lines = pd.DataFrame(
+        {
+            "date": pd.Timestamp("2026-01-05") + pd.to_timedelta(random.integers(28, size=visits), "D"),
+            "product_id": product,
+            "price": (multiplier * list_price[product]).round(2),
+            "bought": (random.random(visits) < rate) * 1,
+            "assignment_prob": chances[arm],
+        }
+    )
+    products = pd.DataFrame({"product_id": [0, 1], "list_price": list_price, "unit_cost": 0.58 * list_price})
+    assert f"{(lines.price * lines.bought).sum():,.2f}" in initialised(
+        tmp_path, {"v.csv": lines, "products.csv": products}
+    )
+    build(tmp_path, "warehouse")
+    slope = query(tmp_path, "FROM demand_parameters WHERE term = 'long_run'").iloc[0]
+    assert (slope.evidence, slope.estimate) == ("randomised", pytest.approx(-1.6, abs=0.4))
+    assert query(tmp_path, "SELECT sum(sessions) FROM daily_sales").iloc[0, 0] == pytest.approx(visits)
+    assert set(query(tmp_path, "FROM price_plan").multiplier) == {1.15}
+    held = query(tmp_path, "FROM policy_values WHERE policy = 'plan'").margin.item()
+    assert held == pytest.approx(visits / 28 * 180 * rate[arm == 2][0] * 0.57 * list_price.mean(), rel=0.08)
