@@ -14,7 +14,7 @@ test: $(READY)
 	$(BIN)/pytest -n 2 -m "not slow"
 
 test-all: $(READY)
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[browser,celery]"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[browser,celery,postgres,s3,servers]"
 	$(BIN)/pytest -n 2 $(ARGS)
 
 benchmark: $(READY)
@@ -37,5 +37,5 @@ $(READY): pyproject.toml constraints.txt
 
 # Resolves the newest versions in a scratch environment, and records names and versions only.
 pins:
-	scratch=$$(mktemp -d) && $(PYTHON) -m venv $$scratch && $$scratch/bin/pip install --quiet -e ".[dev,browser,celery]" \
+	scratch=$$(mktemp -d) && $(PYTHON) -m venv $$scratch && $$scratch/bin/pip install --quiet -e ".[dev,browser,celery,postgres,s3,servers]" \
 		&& $$scratch/bin/pip list --format=freeze --exclude-editable --exclude pip > constraints.txt && rm -r $$scratch
