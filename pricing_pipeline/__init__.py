@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         Constant,
         InputError,
         NotIdentifiedError,
+        PriceChange,
         PriceList,
         PricingError,
         Promotions,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
         review_promotions,
         rollout,
         simulate,
+        what_if,
     )
     from pricing_pipeline.core.evaluation.any_log import estimate_value
 
@@ -36,6 +38,7 @@ __all__ = [
     "Constant",
     "InputError",
     "NotIdentifiedError",
+    "PriceChange",
     "PriceList",
     "PricingError",
     "Promotions",
@@ -54,6 +57,7 @@ __all__ = [
     "review_promotions",
     "rollout",
     "simulate",
+    "what_if",
 ]
 
 

@@ -1,7 +1,8 @@
 """The Python interface: pandas frames in and out."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -40,6 +41,7 @@ from pricing_pipeline.core.market.shop import Measure
 from pricing_pipeline.core.policies.preset import (
     ByCategory,
     Constant,
+    PriceChange,
     PriceList,
     Promotions,
     RandomMix,
@@ -50,8 +52,19 @@ from pricing_pipeline.core.policies.rules import Rules, obeying
 from pricing_pipeline.core.studies.lineup import BY_NAME
 from pricing_pipeline.core.studies.plan import choose_plan, plan_table, reason_to_withhold
 from pricing_pipeline.core.studies.scope import PlanOptions, Scope, scope_of
+from pricing_pipeline.core.studies.what_if import WHAT_IF, value_change
 
-__all__ = ["ByCategory", "Choice", "Constant", "InputError", "PriceList", "PricingError", "Promotions", "RandomMix"]
+__all__ = [
+    "ByCategory",
+    "Choice",
+    "Constant",
+    "InputError",
+    "PriceChange",
+    "PriceList",
+    "PricingError",
+    "Promotions",
+    "RandomMix",
+]
 
 _DATE = table("the call", "", date=day_column("The first day."))
 _IDS = table("the call", "", id=text("A store or a product."))
@@ -131,6 +144,22 @@ def simulate(
     return run.table(evidence=fit.model.evidence, basis="model")
 
 
+def what_if(fit: DemandFit, policy: AnyPolicy, days: int = 180, *, cost_change: float = 0.0) -> pd.DataFrame:
+    """What the policy, and a change in costs by that share, would do against today's prices; a row per `outcome`.
+
+    Warns, as its `warning` column does, outside the prices tested and on observational evidence.
+    """
+    _require_fit(fit, days)
+    if not (isinstance(cost_change, Real) and -1 <= float(cost_change) < np.inf):
+        raise InputError(f"cost_change must be a share, such as 0.08, not {cost_change!r}.")
+    if not fit.series["on_sale"].any():
+        raise NotIdentifiedError("No product is on sale at the end of the logs.")
+    rows = conform(value_change(fit, _policy(policy, fit.series), days, cost_change), WHAT_IF)
+    for warning in rows["warning"].dropna()[:1]:
+        warnings.warn(warning, stacklevel=2)
+    return rows
+
+
 def optimal_plan(
     fit: DemandFit,
     days: int = 180,
@@ -146,7 +175,8 @@ def optimal_plan(
     """
     scope = _scope(fit, PlanOptions(ladder, days, aim, rules=rules or Rules()))
     if reason := reason_to_withhold(scope, fit.model.evidence, doubts_about(fit), aim, allow_observational):
-        raise NotIdentifiedError(reason)
+        is_a_choice = fit.model.evidence == "observational" and not allow_observational
+        raise NotIdentifiedError(reason + " allow_observational=True plans from them all the same." * is_a_choice)
     return plan_table(scope, choose_plan(fit, scope), fit.model.evidence)
 
 
@@ -299,11 +329,15 @@ def _policy(policy: Any, catalogue: pd.DataFrame) -> Policy:
     return policy if is_ours else Custom(policy, getattr(policy, "name", getattr(policy, "__name__", "custom")))
 
 
-def _scope(fit: DemandFit, options: PlanOptions) -> Scope:
+def _require_fit(fit: DemandFit, days: int) -> None:
     if not isinstance(fit, DemandFit):
         raise InputError(f"Expected the result of fit_demand, not a {type(fit).__name__}.")
-    if not (isinstance(options.days, Integral) and 1 <= options.days <= LONGEST_HORIZON_DAYS):
-        raise InputError(f"days must be a whole number from 1 to {LONGEST_HORIZON_DAYS}, not {options.days!r}.")
+    if not (isinstance(days, Integral) and 1 <= days <= LONGEST_HORIZON_DAYS):
+        raise InputError(f"days must be a whole number from 1 to {LONGEST_HORIZON_DAYS}, not {days!r}.")
+
+
+def _scope(fit: DemandFit, options: PlanOptions) -> Scope:
+    _require_fit(fit, options.days)
     scope = scope_of(fit, options)
     if scope.conflicts:
         raise InputError("\n".join(list(scope.conflicts.values())[:10]))

@@ -1,6 +1,7 @@
 """Commands and their arguments. Each imports its work when called, so that --help is instant."""
 
 import io
+import re
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +14,13 @@ from pricing_pipeline.project import DEFAULT_FOLDER, HOST, Project
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _DATE = click.DateTime(["%Y-%m-%d"])
+
+
+def _percent(text: str) -> float:
+    """A bare 0.05 could be meant as a share, and 1.05 as a multiple of the price."""
+    if not re.fullmatch(r"[-+]?\d+(\.\d+)?%|[-+]?\d+", text.strip()) or float(text.strip(" %")) <= -100:
+        raise ValueError(f"write '{text}' as a percentage above -100%, such as 5% or -2.5%")
+    return float(text.strip(" %")) / 100
 
 
 class _PlainErrors(click.Group):
@@ -109,6 +117,40 @@ def rollout(folder: Path, day: datetime, holdout: float, alternate: bool, end: b
     _run(project, rollout={"day": day.date(), "holdout": holdout, "alternate": alternate, "end": end})
     if not end:
         click.echo(f"Prices: {project.rollout(day.date()).resolve()}")
+
+
+@main.command("what-if")
+@click.argument("folder", metavar="DIR", type=_FOLDER)
+@click.option("--change", type=_percent, metavar="PERCENT", help="Move today's prices by this, such as 5% or -10%.")
+@click.option("--product", "products", multiple=True, metavar="ID", help="Only for this product. Repeat for more.")
+@click.option("--category", "categories", multiple=True, metavar="NAME", help="Only for this category.")
+@click.option("--store", "stores", multiple=True, metavar="ID", help="Only in this store.")
+@click.option("--for-days", type=click.IntRange(1), metavar="N", help="As a promotion: go back after so many days.")
+@click.option(
+    "--price-list", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="product_id and price."
+)
+@click.option("--cost", type=_percent, metavar="PERCENT", help="Move the same products' costs by this.")
+@click.option("--days", type=click.IntRange(1, 1100), help="The horizon; by default the plan's.")
+def what_if(
+    folder: Path,
+    change: float | None,
+    for_days: int | None,
+    price_list: Path | None,
+    cost: float | None,
+    days: int | None,
+    **named: Any,
+) -> None:
+    """Value a change against today's prices, on the last run's fit. It changes nothing."""
+    if change is None and cost is None and not price_list:
+        raise click.UsageError("Give --change, --price-list or --cost.")
+    if price_list and (change is not None or for_days or any(named.values())):
+        raise click.UsageError("A price list names its own products and prices. Give it with --cost and --days only.")
+    from pricing_pipeline.cli.what_if import answer
+
+    project = Project(folder)
+    project.require()
+    for line in answer(project, price_list or {"share": change or 0.0, "days": for_days, **named}, days, cost or 0.0):
+        click.echo(printable(line))
 
 
 @main.command()

@@ -46,9 +46,8 @@ class Terminal(logging.Handler):
             self._console.print(Text.assemble(label, printable("\n  ".join(shown)), more))
         self._console.print()
         self._console.print(printable(str(verdict["headline"])), style="bold")
-        for line in filter(
-            None, (verdict["estimate"], verdict["gain"], verdict["evidence"], f"Next: {verdict['next_step']}")
-        ):
+        labelled = f"How sure: {verdict['evidence']}", f"Next: {verdict['next_step']}"
+        for line in filter(None, (verdict["gain"], verdict["estimate"], *labelled, verdict["dates"])):
             self._console.print(printable(line))
         self._console.print()
         files = {project.plan_export: "Plan:  "} | {project.prices_to(each): "Prices:" for each in PRICES_TO}

@@ -51,7 +51,7 @@ def guess_settings(raw: Path, names: list[str], settings: Settings) -> Guess:
     for (is_products, _), grids in sorted(alike.items(), key=lambda each: each[0][0]):
         found = match_columns(grids[0], (PRODUCTS if is_products else LOGS).columns, {})
         if is_products:
-            absent = [name for name in PRODUCTS.columns if name not in found]
+            absent = [name for name in PRODUCTS.columns if name not in (*found, "product_name")]
             own = Guess(
                 propose_columns(
                     [name for name in shown_header(grids[0]) if name_key(name) not in map(name_key, found)], absent

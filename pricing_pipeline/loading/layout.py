@@ -100,6 +100,9 @@ def layout_of(grid: Grid, settings: Settings) -> tuple[Kind, dict[str, int]]:
             found |= match_columns(grid, usual, usual)
         if "product_id" not in found:
             raise missing_columns(grid, ["product_id"], found, mapping)
+        if "product_name" not in found:  # only ever shown, so a guess does no harm
+            usual = propose_columns(unused_columns(grid, found), ["product_name"])
+            found |= {ours: grid.header.index(theirs) for ours, theirs in usual.items() if theirs in grid.header}
         return "products", found
     if not missing or (missing == ["price"] and not _names_money(grid, found)):
         return "logs", found

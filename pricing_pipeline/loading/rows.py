@@ -89,6 +89,9 @@ def _values(survey: Survey, block: Block, name: str, problems: _Problems) -> np.
     column, contract = block.columns[name], survey.schema.columns[name]
     if name in ("order_status", "cancelled_at") and name not in block.numbers:
         return _kinds_of(column, name).take(column.codes)
+    if name == "product_name":
+        names = pc.utf8_slice_codeunits(identifiers(column, were_floats=False)[0], 0, MAX_TEXT_LENGTH)
+        return pd.array(names, dtype="str").take(column.codes)
     problems.add(column, column.matches(ERROR), "is a formula that failed")
     if name in block.numbers:
         distinct, unreadable = block.numbers[name].under(survey.marks[name])

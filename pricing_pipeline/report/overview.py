@@ -4,7 +4,7 @@ import pandas as pd
 
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.report.results import Results
-from pricing_pipeline.report.verdict import HOLD_OUT, Tone, Verdict
+from pricing_pipeline.report.verdict import HOLD_OUT, Tone, Verdict, experiment_step, gain_in_words, is_adopted
 
 _GRAVEST_FIRST: tuple[Tone, ...] = ("caution", "plan", "flat", "none")
 
@@ -22,7 +22,7 @@ def segment_row(results: Results, verdict: Verdict) -> pd.DataFrame:
         **slope[["ci_low", "ci_high"]].add_prefix("long_run_"),
     }
     if status["planned"]:
-        row |= results.policy_values.set_index("policy").loc["plan", ["gain", "gain_ci_low", "gain_ci_high"]].to_dict()
+        row |= results.policy_values.set_index("policy").loc["plan"].filter(regex="^(gain|change)").to_dict()
     return pd.DataFrame([row])
 
 
@@ -47,34 +47,35 @@ def overall_verdict(results: Results) -> Verdict:
         steps.append(f"Read the cautions for {some_of(by_tone['caution'], 3)} before you act.")
     if to_change:
         steps.append(HOLD_OUT)
-    if to_keep:
+    if to_keep and not to_change and results.experiment_design["advised"].any():
+        steps.append(
+            experiment_step(results) if is_adopted(results) else "Start the proposed experiment with `pricing adopt`."
+        )
+    elif to_keep:
         steps.append(f"For {some_of(to_keep, 3)}, see each segment's own next step.")
-    findings = results.findings
+    findings, planned = results.findings, segments["planned"].sum()
     unmeasured = findings[findings["check_name"] == "switching"].sort_values("severity", ascending=False)["message"]
-    evidence = " ".join([_evidence(segments), *unmeasured[:1]])
-    return Verdict(tone, headline, None, _gain(results), evidence, " ".join(steps))
+    first = segments.iloc[0]
+    figure, gain, likely = None, f"No segment has a plan. In {first['segment']}: {first['reason']}", ""
+    if planned:
+        # Segments share weeks, and so errors. Adding the intervals' ends holds however closely they move together.
+        subject = f"The plan{'s' * bool(planned > 1)} of {counted(planned, 'segment')}"
+        figure, gain, likely = gain_in_words(results, results.plan_value.iloc[0], subject)
+    evidence = " ".join([likely, _evidence(segments), *unmeasured[:1]]).strip()
+    return Verdict(tone, headline, cost_in_words(results), gain, evidence, " ".join(steps), figure)
 
 
-def _gain(results: Results) -> str:
-    """Over every plan, the doubtful ones too: a sum of only the clear winners would be biased upward."""
-    planned = results.segments.query("planned")
-    if planned.empty:
-        first = results.segments.iloc[0]
-        return f"No segment has a plan. In {first['segment']}: {first['reason']}"
-    # Segments share weeks, and so their errors. Adding the intervals' ends holds however closely they move together.
-    gain, low, high = (results.money(planned[name].sum(), "+") for name in ("gain", "gain_ci_low", "gain_ci_high"))
-    value = results.plan_value
-    return (
-        f"In the model: the plans of {counted(len(planned), 'segment')} earn {gain} in {value['measure'].iloc[0]} over "
-        f"{value['days'].min()} days, against your current pricing; their 95% intervals add up to {low} to {high}."
-    )
+def cost_in_words(results: Results) -> str | None:
+    advised = results.experiment_design.query("advised")
+    if advised["cost"].sum() <= 0:
+        return None
+    cost = results.money(advised["cost"].sum())
+    return f"The experiments proposed for {counted(len(advised), 'segment')} would cost about {cost} in all."
 
 
 def _evidence(segments: pd.DataFrame) -> str:
-    kinds = segments["evidence"].replace("observational", "observational, so not causal,").fillna("none")
-    counts = "; ".join(f"{kind} in {counted(count, 'segment')}" for kind, count in kinds.value_counts().items())
-    slopes = segments.loc[segments["evidence"] == "randomised", "long_run"]
-    spread = (
-        f" Randomised long-run slopes run from {slopes.min():.2f} to {slopes.max():.2f}." if len(slopes) > 1 else ""
+    kinds = segments["evidence"].replace(
+        {"observational": "observational only", "randomised": "prices drawn at random"}
     )
-    return f"Evidence: {counts}.{spread}"
+    counts = kinds.fillna("none").value_counts()
+    return f"The evidence is {'; '.join(f'{kind} in ' + counted(count, 'segment') for kind, count in counts.items())}."

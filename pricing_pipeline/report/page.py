@@ -6,23 +6,30 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pricing_pipeline.core.errors import counted
-from pricing_pipeline.report import evidence_charts, history, policy_charts
-from pricing_pipeline.report.results import MOST_PLAN_ROWS, Results, figure, label_of
-from pricing_pipeline.report.verdict import Verdict, shop_in_words
+from pricing_pipeline.report import evidence_charts, history, plan, policy_charts
+from pricing_pipeline.report.money import figure
+from pricing_pipeline.report.results import Results, label_of
+from pricing_pipeline.report.verdict import Verdict, is_adopted, shop_in_words
 
 
-def render_report(results: Results, verdict: Verdict, changes: list[str]) -> str:
+def render_report(results: Results, verdict: Verdict, changes: list[str], dates: str) -> str:
     """report.html: the whole shop's page, or the one that sums up its segments."""
     if results.segment_by:
-        return _render("overview.html", results, verdict, changes=changes)
+        return _render("overview.html", results, verdict, changes=changes, dates=dates)
     key = results.answer_key
     if key is not None and set(key["product_id"]) != set(results.demand_products["product_id"]):
         results = replace(results, answer_key=None)  # the folder now holds some other shop
-    return _render("report.html", results, verdict, changes=changes, truth=_against_truth(results))
+    return _render("report.html", results, verdict, changes=changes, dates=dates, truth=_against_truth(results))
+
+
+def dates_of(results: Results) -> str:
+    last = results.size["last"].iloc[0] + pd.Timedelta(days=results.size["period_days"].iloc[0] - 1)
+    today = results.settings.operations.today
+    return f"Report of {today:%Y-%m-%d}, on sales up to {last:%Y-%m-%d}."
 
 
 def render_segment(results: Results, verdict: Verdict) -> str:
-    return _render("report.html", results, verdict, truth=[])
+    return _render("report.html", results, verdict, dates=dates_of(results), truth=[])
 
 
 def _render(template: str, results: Results, verdict: Verdict, **more: object) -> str:
@@ -51,7 +58,9 @@ def _render(template: str, results: Results, verdict: Verdict, **more: object) -
         evidence=evidence_charts,
         history=history,
         policies=policy_charts,
-        most_plan_rows=MOST_PLAN_ROWS,
+        plan=plan,
+        is_adopted=is_adopted,
+        by_gravity=lambda severity: severity.map({"error": 0, "warning": 1, "info": 2}),
     )
 
 

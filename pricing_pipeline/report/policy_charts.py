@@ -61,20 +61,20 @@ def candidates(axes: Axes, results: Results) -> None:
 
 @chart
 def policy_gains(axes: Axes, results: Results) -> None:
-    values = results.policy_values[results.policy_values["policy"] != "rule"]
+    values = results.policy_values
     colours = np.where(values["policy"] == "plan", BLUE, "#b9c0ca")
     labels = [label_of(policy)[:24] for policy in values["policy"]]
     axes.barh(
         range(len(values)),
-        values["gain"],
+        values["change"],
         0.6,
-        xerr=error_bars(values, "gain", "gain_"),
+        xerr=error_bars(values, "change", "change_"),
         color=colours,
         tick_label=labels,
     )
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.invert_yaxis()
-    axes.set_xlabel(marked(in_money(f"Simulated {values['measure'].iloc[0]} beyond the rule", results), results))
+    axes.set_xlabel(marked(in_money(f"Simulated {values['measure'].iloc[0]} beyond today's prices", results), results))
     axes.xaxis.set_major_formatter(short_numbers())
     axes.grid(axis="y", visible=False)
 
@@ -103,14 +103,14 @@ def promotion_trap(axes: Axes, results: Results) -> None:
 
 @chart
 def regrets(axes: Axes, results: Results) -> None:
-    table = results.sensitivity
+    table = results.plan_losses
     percent = table["regret_percent"].fillna(0)
-    bars = axes.barh(table["description"].str.wrap(26), percent, 0.6, color=BLUE)
+    bars = axes.barh(
+        table["description"].str.wrap(26), percent, 0.6, color=np.where(table["plausible"], BLUE, "#b9c0ca")
+    )
     axes.bar_label(bars, fmt="%.1f%%", padding=3)
     axes.invert_yaxis()
-    axes.set(
-        xlim=(0, max(1.0, 1.25 * percent.max())), xlabel=marked(f"{table['measure'].iloc[0].title()} lost (%)", results)
-    )
+    axes.set(xlim=(0, max(1.0, 1.25 * percent.max())), xlabel=marked("The plan's shortfall (%)", results))
     axes.grid(axis="y", visible=False)
     axes.figure.set_figheight(1.0 + 0.34 * len(table))  # type: ignore[union-attr]
 

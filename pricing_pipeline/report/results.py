@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pandas as pd
 
+from pricing_pipeline.core.policies.preset import Constant
+from pricing_pipeline.report.money import Money
 from pricing_pipeline.settings.model import Settings
-
-MOST_PLAN_ROWS = 10_000
 
 # Any other name is that of a table, which is read whole.
 _QUERIES = {
     "size": """
         SELECT count(*) AS rows, count(DISTINCT product_id) AS products, count(DISTINCT store_id) AS stores,
             count(*) FILTER (assignment_prob < 1) AS randomised, min(date) AS first, max(date) AS last,
-            (SELECT count(*) FROM held_out_rows) AS held_out
+            (SELECT count(*) FROM held_out_rows) AS held_out,
+            if(count(DISTINCT dayofweek(date)) = 1 AND first < last, 7, 1) AS period_days
         FROM logs
     """,
     "rejected": "SELECT count(*) AS lines FROM rejected_rows",
@@ -48,9 +50,22 @@ _QUERIES = {
         FROM test_candidates AS found WHERE NOT EXISTS (FROM test_results WHERE abs(start - found.start) < 7)
         ORDER BY is_in_stores DESC, products DESC, weekly_revenue DESC, start LIMIT 5
     """,
-    "segments": "FROM segments ORDER BY gain DESC NULLS LAST, segment",
+    "plan_table": """
+        SELECT plan.*, product_name, start FROM plan_products AS plan LEFT JOIN products USING (product_id)
+        JOIN (SELECT product_id AS product, store_id AS store, min(date) AS start FROM plan_spells GROUP BY ALL)
+            ON product = product_id AND store IS NOT DISTINCT FROM store_id
+        ORDER BY change DESC, product_id, store_id
+    """,
+    "plan_losses": """
+        SELECT coalesce(description, 'As fitted') AS description, loss.regret, loss.regret_percent, plausible
+        FROM policy_regrets AS loss LEFT JOIN sensitivity ON model = scenario WHERE policy = 'plan'
+        ORDER BY loss.regret DESC, model
+    """,
+    "segments": "FROM segments ORDER BY change DESC NULLS LAST, segment",
+    # Over every plan, the doubtful ones too: a sum of only the clear winners would be biased upward.
     "plan_value": """
-        SELECT DISTINCT measure, days FROM policy_values SEMI JOIN (FROM segments WHERE planned) USING (segment)
+        SELECT min(measure) AS measure, min(days) AS days, sum(COLUMNS('^(baseline|change.*)$')) FROM policy_values
+        SEMI JOIN (FROM segments WHERE planned) USING (segment) WHERE policy = 'plan'
     """,
 }
 
@@ -111,14 +126,20 @@ class Results:
     def estimates_by(self, estimator: str) -> pd.DataFrame:
         return self.policy_estimates[self.policy_estimates["estimator"] == estimator].reset_index(drop=True)
 
-    def money(self, amount: float, sign: str = "") -> str:
-        return "n/a" if pd.isna(amount) else f"{figure(amount, sign)} {self.currency}".strip()
+    @cached_property
+    def money(self) -> Money:
+        return Money(self.currency)
 
+    @property
+    def shows_gains(self) -> bool:
+        """Not where the evidence was too weak for a plan. Want of costs is no such weakness."""
+        is_sound = not self.is_observational and (self.policy_values["measure"] != self.settings.plan.aim).any()
+        return bool(len(self.policy_values) and (self.plan_status["planned"].any() or is_sound))
 
-def figure(amount: float, sign: str = "") -> str:
-    """To three figures once it is large: more would claim a precision that no estimate has."""
-    digits = 3 - len(str(int(abs(amount))))
-    return f"{amount:{sign}z,.2f}" if 0.005 < abs(amount) < 100 else f"{round(amount, digits):{sign}z,.0f}"
+    @property
+    def candidate_names(self) -> list[str]:
+        own = (each for each in self.settings.candidates if not each.policy)
+        return [each.name or Constant(each.multiplier or 1).name for each in own]
 
 
 def slope_scale(demand_model: pd.DataFrame) -> str:

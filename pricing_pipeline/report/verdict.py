@@ -1,8 +1,14 @@
-"""The conclusion in words. Every sentence follows from the results."""
+"""The first screen: what to do, what it should earn, how sure that is, and what comes next, in a trader's words.
 
+Every sentence is built from the values of the table that backs it.
+"""
+
+import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
+
+import pandas as pd
 
 from pricing_pipeline.core.contracts.tables import table, text
 from pricing_pipeline.core.demand.equation_fit import CLEAR
@@ -11,23 +17,22 @@ from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, term_named
 from pricing_pipeline.report.results import Results
 
 Tone = Literal["plan", "flat", "caution", "none", "stop"]
-HOLD_OUT = (
-    "To confirm the plan, start it with `pricing rollout`, which keeps today's prices in some whole categories or "
-    "stores, picked at random. Never split a category: its products may take each other's sales."
-)
+HOLD_OUT = "Start with `pricing rollout`, which keeps today's prices in some whole categories or stores, to prove it."
 _SERIOUS_CHECKS = ["model_fit", "switching", "identification", "simulator_agreement", "backtest"]
 
 VERDICT = table(
     "verdict",
     "The run's conclusion in words, in one row.",
     tone=text("plan, flat, caution, none, or stop for a rollout that lost."),
-    headline=text("The recommendation."),
-    estimate=text("The best sustained estimate that is not in-sample.", nullable=True),
-    gain=text("What the plan should earn, or why there is none."),
-    evidence=text("What that rests on."),
-    next_step=text("What to do now."),
+    headline=text("What to do."),
+    gain=text("What that should earn against today's prices, or why there is no plan."),
+    estimate=text("What has been measured beside that, such as past promotions.", nullable=True),
+    evidence=text("How sure it is, and what it rests on."),
+    next_step=text("What to do next."),
+    dates=text("The report's date, and the data's last."),
 )
 _WORTH_SAYING = 0.1  # the gap between today's demand and the recent weeks'
+_HALF_A_CENT = 0.005
 
 
 @dataclass(frozen=True)
@@ -38,109 +43,102 @@ class Verdict:
     gain: str
     evidence: str
     next_step: str
+    figure: str | None = None  # the one in `gain` that leads
 
 
 def verdict_of(results: Results) -> Verdict:
-    tone, headline, next_step = _advice(results)
     status = results.plan_status.iloc[0]
-    gain = _gain(results) if status["planned"] else status["reason"]
-    return Verdict(tone, headline, _sustained(results), gain, _evidence(results), next_step)
-
-
-def _advice(results: Results) -> tuple[Tone, str, str]:
-    if not results.plan_status["planned"].iloc[0]:
+    if not status["planned"]:
         is_randomised = len(results.demand_model) and not results.is_observational
-        next_step = "Settle the point above, and run again." if is_randomised else _experiment(results)
-        return "none", "No price plan: keep your prices for now.", next_step
-    if results.policy_values.set_index("policy").loc["plan", "gain_ci_low"] <= 0:
-        headline = "No clear gain: the plan is not shown to beat your current pricing."
-        if len(results.experiment_design) and not results.experiment_design["advised"].any():
-            return "flat", headline, "Keep your prices. A further experiment would cost more than it teaches."
-        return "flat", headline, "Keep your prices, or randomise for longer to narrow the interval."
-    if results.is_observational:
-        return "caution", f"From observational evidence only: {_moves(results)}.", _experiment(results)
-    headline, failed = f"{_moves(results).capitalize()}.", results.failed_checks
-    serious = failed["check_name"].isin(_SERIOUS_CHECKS) | (failed["severity"] == "error")
-    if serious.any():
-        return (
-            "caution",
-            headline,
-            f"Look into the {failed['check_name'][serious].iloc[0]} check before you act on this.",
+        next_step = "Settle the point above, and run again." if is_randomised else experiment_step(results)
+        return Verdict(
+            "none", "No price plan: keep your prices for now.", None, status["reason"], _basis(results), next_step
         )
-    return "plan", headline, _confirmation(results)
+    plan, moves = results.policy_values.set_index("policy").loc["plan"], moves_of(results.plan_products)
+    is_advised = results.experiment_design["advised"].any()
+    further = (
+        experiment_step(results) if is_advised else "Keep your prices. No further experiment would pay for itself."
+    )
+    if not moves:
+        gain = "No price that you have tested should earn more."
+        return Verdict("flat", "Keep today's prices: they are the plan.", None, gain, _basis(results), further)
+    figure, gain, likely = gain_in_words(results, plan)
+    evidence, failed = f"{likely} {_basis(results)}", results.failed_checks
+    serious = failed.loc[failed["check_name"].isin(_SERIOUS_CHECKS) | (failed["severity"] == "error"), "check_name"]
+    if plan["change_ci_low"] <= 0:
+        return Verdict("flat", "No clear gain: keep today's prices for now.", None, gain, evidence, further, figure)
+    if results.is_observational:
+        headline = f"From observational evidence only: {moves}."
+        return Verdict("caution", headline, None, gain, evidence, experiment_step(results), figure)
+    headline = f"{moves.capitalize()}."
+    if len(serious):
+        step = f"Read the {serious.iloc[0]} check before you act on this."
+        return Verdict("caution", headline, None, gain, evidence, step, figure)
+    return Verdict("plan", headline, None, gain, evidence, _confirmation(results), figure)
 
 
-def _experiment(results: Results) -> str:
-    for design in results.experiment_design.query("chosen").itertuples():
+def gain_in_words(results: Results, value: pd.Series, subject: str = "The plan") -> tuple[str, str, str]:
+    """The lead figure, its sentence, and that of its interval."""
+    figure, low, high = (results.money(value[name], "+") for name in ("change", "change_ci_low", "change_ci_high"))
+    share = f" ({value['change'] / value['baseline']:+.1%})" if value["baseline"] > 0 else ""
+    measure, days = value["measure"], value["days"]
+    gain = f"{subject} should earn {figure} in {measure}{share} over {days} days, against today's prices."
+    return figure, gain, f"Likely between {low} and {high}."
+
+
+def moves_of(plan: pd.DataFrame) -> str:
+    """Empty if every price stays. A price that is reached in steps is told by where it ends."""
+    steady = plan[~plan["is_cycled"]]
+    moves = (steady["final_price"] / steady["today_price"] - 1)[
+        (steady["final_price"] - steady["today_price"]).abs() > _HALF_A_CENT
+    ]
+    parts = [f"run high-low cycles on {counted(len(plan) - len(steady), 'price')}"] * (len(steady) < len(plan))
+    for verb, group in {"raise": moves[moves > 0], "cut": -moves[moves < 0]}.items():
+        if len(group):
+            about = "" if group.max() - group.min() < 0.01 else " on average"
+            percent = round(100 * group.mean(), int(group.mean() < 0.03))
+            parts.append(f"{verb} {counted(len(group), 'price')} by {percent:g}%{about}")
+    parts += [f"keep {len(steady) - len(moves):,}"] * bool(parts and len(moves) < len(steady))
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def experiment_step(results: Results) -> str:
+    for design in results.proposal.itertuples():
+        if is_adopted(results):
+            return (
+                "The experiment is adopted. Before each hold, draw its prices with `pricing assign` and charge them; "
+                "run again as sales come in."
+            )
+        cost = f" It should cost about {results.money(design.cost)}." if design.cost > 0 else ""
         return (
             f"Run the proposed experiment: random prices on {counted(design.products, 'product')}, held for "
-            f"{design.hold_days} days each, for {design.weeks} weeks. "
-            "Adopt it with `pricing adopt`, then draw prices with the assign command."
+            f"{design.hold_days} days each, for {design.weeks} weeks.{cost} Start it with `pricing adopt`."
         )
-    return "Run an experiment with the assign command, once the logs and the rules leave some product two prices."
+    return "Run an experiment with `pricing assign`, once the logs and the rules leave some product two prices."
 
 
-def _moves(results: Results) -> str:
-    plan = results.plan_products
-    is_cycled = (plan["changes"] > 0) & (results.plan_status["style"].iloc[0] == "high_low")
-    held = plan.loc[~is_cycled, "mean_multiplier"].round(3)
-    noun = "product" if plan["store_id"].isna().all() else "price"
-    parts = []
-    for side, group in {"above": held[held > 1], "below": held[held < 1], "at": held[held == 1]}.items():
-        if len(group):
-            about = "" if group.nunique() == 1 else "on average "
-            distance = "" if side == "at" else f"{about}{round(100 * abs(group.mean() - 1), 1):g}% "
-            parts.append(f"{counted(len(group), noun)} {distance}{side} list")
-    holds = parts and "hold " + " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-    cycles = is_cycled.any() and f"run high-low price cycles on {counted(int(is_cycled.sum()), noun)}"
-    return "; ".join(str(part) for part in (cycles, holds) if part)
+def is_adopted(results: Results) -> bool:
+    own = results.settings.experiment.model_dump(mode="json", exclude_unset=True)
+    proposed = (tomllib.loads(each)["experiment"] for each in results.proposal["settings"])
+    return any(all(own.get(name) == value for name, value in each.items()) for each in proposed)
 
 
-def _sustained(results: Results) -> str | None:
-    """A policy learned from these logs is never offered as confirmation."""
-    estimates = results.estimates_by("sustained")
-    estimates = estimates[~estimates["in_sample"] & (estimates["status"] == "ok") & estimates["percent"].notna()]
-    if estimates.empty:
-        return None
-    best = estimates.loc[estimates["percent"].idxmax()]
-    multiplier = best["policy"].removeprefix("constant_")
-    subject = (
-        f"'{best['policy']}'" if multiplier == best["policy"] else f"holding every product at {multiplier} of list"
-    )
-    return (
-        f"From the logs: {subject} would have earned {best['percent']:+.1f}% in {best['reward']} against the prices "
-        f"logged; 95% interval {best['percent_ci_low']:+.1f}% to {best['percent_ci_high']:+.1f}%. This is the best "
-        f"sustained estimate of {len(estimates)}, and relies on the '{best['anchor']}' anchor."
-    )
-
-
-def _gain(results: Results) -> str:
-    values = results.policy_values.set_index("policy")
-    plan, measure = values.loc["plan"], values.loc["plan", "measure"]
-    base = values.loc["rule", measure]
-    share = f" ({plan['gain'] / base:+.1%})" if base > 0 else ""
-    return (
-        f"In the model: the plan earns {results.money(plan['gain'], '+')} in {measure}{share} over "
-        f"{plan['days']} days, against your current pricing; 95% interval {results.money(plan['gain_ci_low'], '+')} to "
-        f"{results.money(plan['gain_ci_high'], '+')}."
-    )
-
-
-def _evidence(results: Results) -> str:
+def _basis(results: Results) -> str:
     if results.demand_model.empty:
-        return "Evidence: none. These logs do not show how sales respond to price."
-    model, slope = results.demand_model.iloc[0], results.demand_parameters.set_index("term").loc["long_run"]
-    shown = f"long-run slope {slope['estimate']:.2f} (95% interval {slope['ci_low']:.2f} to {slope['ci_high']:.2f})"
-    kind = "observational, so not causal" if results.is_observational else "randomised"
-    return " ".join([f"Evidence: {kind}; {shown} from {counted(model['rows'], 'row')}.", *shop_in_words(results)])
+        return "These logs do not show how sales respond to price."
+    if results.is_observational:
+        return "The evidence is observational: it credits price with the marketing and seasons that came with it."
+    model = results.demand_model.iloc[0]
+    return " ".join([f"The evidence is {counted(model['draws'], 'price')} drawn at random.", *shop_in_words(results)])
 
 
 def _confirmation(results: Results) -> str:
-    step = HOLD_OUT
     at_edge, planned = int(results.plan_products["edge"].notna().sum()), len(results.plan_products)
-    if 2 * at_edge > planned and results.experiment_design["advised"].any():
-        step += f" {at_edge:,} of {planned:,} prices are at the edge of the ladder, so test a step further."
-    return step
+    if 2 * at_edge <= planned or not results.experiment_design["advised"].any():
+        return HOLD_OUT
+    if is_adopted(results):
+        return f"{HOLD_OUT} Or first run the experiment that you adopted, with `pricing assign`."
+    return f"{HOLD_OUT} Then test a step further: {at_edge:,} of these prices are at the end of the range tested."
 
 
 def shop_in_words(results: Results) -> list[str]:
@@ -148,7 +146,7 @@ def shop_in_words(results: Results) -> list[str]:
     sentences = [f"Counted in: {'; '.join(found)}."] if found else []
     findings = results.findings
     if len(failed := findings[findings["check_name"] == "model_fit"]):
-        sentences.append(f"The model fails a check. {failed['message'].iloc[0]}")
+        sentences.append(f"The model fails a check. {failed['message'].iloc[0].partition(' So the estimates')[0]}")
     return [*sentences, *findings.loc[findings["check_name"] == "switching", "message"]]
 
 

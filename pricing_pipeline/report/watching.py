@@ -7,11 +7,13 @@ import pandas as pd
 from pricing_pipeline.core.errors import counted
 from pricing_pipeline.project import PRICES_TO
 from pricing_pipeline.report.history import promotions_in_words, tests_in_words
+from pricing_pipeline.report.money import Money
 from pricing_pipeline.report.results import Results
 from pricing_pipeline.report.verdict import Verdict
 
 _TO_END = "end the rollout: pricing rollout DIR --end --date DATE"
-_AGAIN = "Adopt the proposed experiment with `pricing adopt`, then draw prices with the assign command."
+_MEASURED = "This is measured against a random holdout, and rests on no model."
+_AGAIN = "Adopt the proposed experiment with `pricing adopt`, then draw prices with `pricing assign`."
 
 
 def rollout_in_words(status: pd.Series) -> str:
@@ -22,18 +24,17 @@ def rollout_in_words(status: pd.Series) -> str:
     forecast = "" if pd.isna(status["forecast"]) else f" The plan forecast {status['forecast']:+.1%}."
     return (
         f"Against the holdout: from {status['start']:%Y-%m-%d} to {status['date']:%Y-%m-%d}, the plan changed "
-        f"{status['measure']} by {status['lift']:+.1%}; 95% interval {status['ci_low']:+.1%} to "
-        f"{status['ci_high']:+.1%}.{forecast}"
+        f"{status['measure']} by {status['lift']:+.1%} (likely {status['ci_low']:+.1%} to "
+        f"{status['ci_high']:+.1%}).{forecast}"
     )
 
 
-def forecast_in_words(check: pd.Series) -> str:
+def forecast_in_words(check: pd.Series, money: Money) -> str:
     gap = (check["earned"] - check["forecast"]) / max(abs(check["forecast"]), 1e-9)
     return (
         f"Since {check['plan_date']:%Y-%m-%d}, {check['measure']} has been {abs(gap):.0%} "
         f"{'above' if gap > 0 else 'below'} what that day's plan forecast at the prices charged: "
-        f"{check['earned']:,.0f} against {check['forecast']:,.0f}. The model may be wrong, or demand may have moved "
-        "for another reason; only a holdout can tell."
+        f"{money(check['earned'])} against {money(check['forecast'])}."
     )
 
 
@@ -55,17 +56,18 @@ def in_the_light_of_events(verdict: Verdict, results: Results) -> Verdict:
             verdict,
             tone="caution",
             headline="Sales have fallen short of the last plan's forecast: do not rely on this plan yet.",
-            estimate=forecast_in_words(check),
+            gain=forecast_in_words(check, results.money),
+            figure=None,
+            evidence="The model may be wrong, or demand may have moved for another reason; only a holdout can tell.",
             next_step="If you followed the plan, go back to your old prices, or test it with `pricing rollout`.",
         )
     for _, status in results.rollout_status.query("advice == 'adopt' and not is_superseded").iterrows():
-        # The model's gain is over the prices before the rollout, and so is no longer to come.
         step = "The rollout is over. Where this plan differs from the prices that you adopted, a new one can test that."
-        return replace(verdict, estimate=None, gain=rollout_in_words(status), next_step=step)
+        return replace(verdict, estimate=rollout_in_words(status), next_step=step)
     for row in results.experiment_progress.itertuples():
         if row.weeks_done < row.weeks:
             left = counted(round(row.weeks - row.weeks_done) or 1, "week")
-            step = f"The experiment has {left} to go: keep drawing prices with the assign command."
+            step = f"The experiment has {left} to go: keep drawing prices with `pricing assign`."
             return replace(verdict, next_step=f"{step} {verdict.next_step}" if verdict.tone == "caution" else step)
     return verdict
 
@@ -86,9 +88,9 @@ def _on_the_rollout(advice: str, status: pd.Series, verdict: Verdict) -> Verdict
         return Verdict("stop", f"Stop the rollout: the plan is losing {measure}.", None, lead, again, step)
     if advice == "adopt":
         step = f"Charge the prices in {PRICES_TO['adopt']}, and {_TO_END}"
-        return Verdict("plan", "Adopt the plan everywhere: it beats the holdout.", None, lead, verdict.evidence, step)
+        return Verdict("plan", "Adopt the plan everywhere: it beats the holdout.", None, lead, _MEASURED, step)
     headline = "Keep the rollout running: it is too early to tell."
     if pd.isna(status["date"]):
         headline = f"Charge the rollout's prices from {status['start']:%Y-%m-%d}."
     step = f"Charge the prices in assignments/rollouts/{status['start']:%Y-%m-%d}.csv, and run again as sales come in."
-    return Verdict("flat", headline, None, lead, verdict.evidence, step)
+    return Verdict("flat", headline, None, lead, _MEASURED, step)

@@ -26,14 +26,14 @@ from pricing_pipeline.graph.step import (
 from pricing_pipeline.project import Project, replacing
 from pricing_pipeline.report.changes import EARLIER, changes_since
 from pricing_pipeline.report.overview import overall_verdict, segment_row
-from pricing_pipeline.report.page import render_report, render_segment
+from pricing_pipeline.report.page import dates_of, render_report, render_segment
 from pricing_pipeline.report.results import Results
 from pricing_pipeline.report.verdict import VERDICT, verdict_of
 from pricing_pipeline.report.watching import in_the_light_of_events, standing_advice
 from pricing_pipeline.storage import splitting
 from pricing_pipeline.storage.access import publish
 from pricing_pipeline.storage.layout import FORMAT_VERSION
-from pricing_pipeline.storage.provenance import current_files, last_different_run, record_run
+from pricing_pipeline.storage.provenance import PLAN_NOW, current_files, last_different_run, record_run
 from pricing_pipeline.storage.rollouts import keep_fits
 from pricing_pipeline.version import code_version
 
@@ -51,6 +51,8 @@ SEGMENTS = table(
     long_run=number("Its average long-run slope.", nullable=True),
     **interval("that slope", "long_run_", nullable=True),
     planned=flag("Whether it has a plan."),
+    change=number("What the model expects of its plan, beyond today's prices.", nullable=True),
+    **interval("that change", "change_", nullable=True),
     gain=number("What the model expects of its plan, beyond the rule.", nullable=True),
     **interval("that gain", "gain_", nullable=True),
     page=text("Its own report, relative to the project."),
@@ -106,16 +108,17 @@ def report(session: Session) -> Result:
     verdict = in_the_light_of_events(overall_verdict(results) if segment_by else verdict_of(results), results)
     run_id = last_different_run(store, session.instructions)
     earlier = {name: store.frame(query, run_id) for name, query in EARLIER.items()}
-    changes = changes_since(earlier, results, current_files(store), session.instructions, code_version())
+    now = {"files": current_files(store), "plan": store.frame(PLAN_NOW)}
+    changes, dates = changes_since(earlier, now, results, session.instructions, code_version()), dates_of(results)
     _write_segment_pages(project, current_segments(store) if segment_by else [])
-    _write(project.report, render_report(results, verdict, changes))
+    _write(project.report, render_report(results, verdict, changes, dates))
     spells = store.frame("FROM plan_spells ORDER BY product_id, store_id, date")
     advice = standing_advice(results)
     _write_table(project.plan_export, spells if advice != "stop" else None)  # the holdout has refuted it
     for each, query in _PRICES_TO.items():
         _write_table(project.prices_to(each), store.frame(query) if each == advice else None)
     _write(project.proposal, next(iter(results.proposal["settings"]), None))
-    store.replace(VERDICT, pd.DataFrame([vars(verdict)]))
+    store.replace(VERDICT, pd.DataFrame([vars(verdict) | {"dates": dates}]))
     return Result(figures={"verdict": verdict.headline, "path": project.report.resolve()}, outcome=project.report.name)
 
 

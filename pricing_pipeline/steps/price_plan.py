@@ -1,7 +1,9 @@
 """Plan prices, or say why the evidence allows no plan."""
 
+import numpy as np
 import pandas as pd
 
+from pricing_pipeline.core.arrays import group_codes, group_first, group_sum
 from pricing_pipeline.core.checks.identification import doubts_about
 from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.tables import (
@@ -20,6 +22,7 @@ from pricing_pipeline.core.contracts.tables import (
 )
 from pricing_pipeline.core.errors import NotIdentifiedError
 from pricing_pipeline.core.evaluation.simulator import run_policy
+from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.studies.plan import (
     plan_by_series,
     plan_spells,
@@ -59,16 +62,31 @@ PLAN_PRODUCTS = table(
     store_id=STORE,
     category=text("The product's category.", nullable=True),
     list_price=number("Its list price."),
-    last_price=number("The price before the plan."),
+    today_price=number("Its regular price today."),
+    last_price=number("The last price charged, which may have been drawn or on sale."),
     first_price=number("The plan's first price."),
+    final_price=number("Its last."),
+    is_cycled=flag("Whether it goes both up and down."),
     lowest_price=number("Its lowest."),
     highest_price=number("Its highest."),
     mean_multiplier=number("Over the horizon."),
     changes=count("Changes of price after the first period."),
     edge=text("top or bottom, if it settles at an end of the ladder: the best price may lie beyond.", nullable=True),
     earned=number("What the model expects over the horizon."),
+    change=number("Beyond today's prices."),
+    neighbours=number("What its new price adds to the rest of its category, whose own rows count that."),
     gain=number("Beyond the rule."),
     **BASIS,
+)
+
+TESTED_PRICES = table(
+    "tested_prices",
+    "What each product sold at each price that was drawn for it, over all its stores.",
+    product_id=PRODUCT,
+    multiplier=number("Of list price, to the nearest 0.01."),
+    price=number("The mean charged."),
+    periods=count("Rows of logs."),
+    units=number("The mean sold in one."),
 )
 
 PLAN_STATUS = table(
@@ -99,6 +117,7 @@ RULE_COSTS = table(
     PLAN_PRODUCTS,
     PLAN_SPELLS,
     RULE_COSTS,
+    TESTED_PRICES,
     deps=["segment_files", "held_out_rows", "demand_parameters"],
     group="decisions",
     checks={"rules": "The rules leave every product a price."},
@@ -121,13 +140,26 @@ def price_plan(inputs: Inputs) -> Result:
         "plan_spells": plan_spells(scope, lineup.plan, evidence),
         "plan_status": plan_status(lineup.plan),
         "plan_products": by_series,
+        "tested_prices": _tested_prices(inputs.panel),
         "rule_costs": rule_costs(scope, inputs.settings.ladder).assign(evidence=evidence),
     }
     conflicts = [
         Finding("rules", "warning", message, product_id=product) for product, message in scope.conflicts.items()
     ]
-    gain = f"gain ({inputs.money(by_series['measure'].iloc[0])}, over {settings.days} days)"
-    return Result(tables, {"evidence": evidence, gain: float(by_series["gain"].sum())}, conflicts[:_CONFLICTS_LISTED])
+    gain = f"gain over today's prices ({inputs.money(by_series['measure'].iloc[0])}, over {settings.days} days)"
+    return Result(tables, {"evidence": evidence, gain: float(by_series["change"].sum())}, conflicts[:_CONFLICTS_LISTED])
+
+
+def _tested_prices(panel: Panel) -> pd.DataFrame:
+    rows = np.flatnonzero(panel.randomised & panel.trusted)
+    product, cents = (
+        panel.product_of_series[panel.series[rows]],
+        np.rint(100 * panel.drawn_multiplier[rows]).astype(int),
+    )
+    cell = group_codes(product, cents)
+    first, periods = group_first(cell), np.bincount(cell)
+    means = {name: group_sum(cell, getattr(panel, name)[rows]) / periods for name in ("price", "units")}
+    return panel.products.iloc[product[first]].assign(multiplier=cents[first] / 100, periods=periods, **means)
 
 
 def _withheld(reason: str) -> Result:

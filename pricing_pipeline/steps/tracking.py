@@ -11,6 +11,7 @@ from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.experiments.forecasts import against_forecast, tolerance_of
 from pricing_pipeline.graph.session import Session
 from pricing_pipeline.graph.step import Result, project_step
+from pricing_pipeline.report.money import Money
 from pricing_pipeline.report.watching import forecast_in_words
 from pricing_pipeline.storage.decisions import COVERS, decided_span
 from pricing_pipeline.storage.provenance import fingerprint
@@ -104,7 +105,10 @@ def forecast_check(session: Session) -> Result:
         rows.append(row | {"has_parted": abs(row["earned"] - row["forecast"]) > row["tolerance"]})
     store.replace(FORECAST_CHECK, pd.DataFrame(rows))
     parted = store.frame("FROM forecast_check WHERE has_parted ORDER BY plan_date DESC LIMIT 1")
-    findings = [Finding("forecast", "warning", forecast_in_words(row)) for _, row in parted.iterrows()]
+    findings = [
+        Finding("forecast", "warning", forecast_in_words(row, Money(settings.report.currency)))
+        for _, row in parted.iterrows()
+    ]
     store.replace_findings("forecast_check", findings_table(findings, "forecast_check"))
     return Result()
 

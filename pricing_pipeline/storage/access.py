@@ -3,6 +3,8 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import fields
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,8 +13,10 @@ import pandas as pd
 from pricing_pipeline import progress
 from pricing_pipeline.core.contracts.findings import FINDINGS
 from pricing_pipeline.core.contracts.stored import REJECTED_ROWS
+from pricing_pipeline.core.demand.result import DemandFit
+from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.project import Project, replacing, signature_of
-from pricing_pipeline.storage.layout import bring_up_to_date, create_tables
+from pricing_pipeline.storage.layout import FORMAT_VERSION, bring_up_to_date, create_tables
 from pricing_pipeline.storage.store import DamagedError, Store, connect
 
 
@@ -79,6 +83,35 @@ def scratch_store(memory_gib: float | None) -> Iterator[Store]:
         store.execute("SET temp_directory = ''")
         store.limit_memory(memory_gib)
         yield store
+
+
+def published_fits(project: Project) -> tuple[list[DemandFit], pd.DataFrame]:
+    """Each segment's fit, and every series with its category. It reads the snapshot, so it waits for no run."""
+    refusal = PricingError(f"This release has not yet fitted the shop. Run `pricing run {project.folder}` first.")
+    if not project.snapshot.exists():
+        raise refusal
+    with connect(project.snapshot, read_only=True) as store:
+        fitted_by = store.value("SELECT arg_max(code_version, finished_at) FROM runs") or ""
+        if (
+            fitted_by.partition("+")[0] != version("pricing-pipeline")
+            or store.value("FROM warehouse_info") != FORMAT_VERSION
+        ):
+            raise refusal
+        tables = {f"demand_{each.name}": store.frame(f"FROM demand_{each.name}") for each in fields(DemandFit)}
+        catalogue = store.frame(
+            "SELECT product_id, store_id, category FROM segment_series LEFT JOIN products USING (product_id)"
+        )
+    models = tables["demand_model"]
+    if "segment" not in models:
+        return [DemandFit.from_tables(tables)] if len(models) else [], catalogue
+    parts = (
+        {
+            name: rows[rows["segment"] == segment].drop(columns="segment").reset_index(drop=True)
+            for name, rows in tables.items()
+        }
+        for segment in models["segment"]
+    )
+    return list(map(DemandFit.from_tables, parts)), catalogue
 
 
 def publish(project: Project, store: Store) -> None:

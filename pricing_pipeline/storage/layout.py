@@ -24,6 +24,8 @@ _STAGED = "source INTEGER, line BIGINT, problem VARCHAR, is_header BOOLEAN"
 _PRICES = f"CREATE TABLE staging.prices ({_STAGED}, date DATE, product_id VARCHAR, store_id VARCHAR, price DOUBLE)"
 _COPIES = "CREATE TABLE staging.copies (label VARCHAR, line BIGINT, date DATE, reason VARCHAR)"
 _PLAN_FITS = "CREATE TABLE staging.plan_fits (date DATE, release VARCHAR, segment VARCHAR, name VARCHAR, content BLOB)"
+# Of plan_history: a plan's prices, and what they came from.
+PLANNED_FROM = ("first_price", "lowest_price", "highest_price", "list_price", "unit_cost", "min_price", "max_price")
 # Raise this, and add a tested migration, when a table below changes. Results are remade by each run.
 FORMAT_VERSION = 4
 # From each version to the next. In `logs`, a control may already have the name stock.
@@ -50,6 +52,9 @@ _MIGRATIONS = {
     3: f"""
         ALTER TABLE staging.logs ADD COLUMN set_apart VARCHAR;
         ALTER TABLE staging.logs ADD COLUMN is_unpriced BOOLEAN;
+        ALTER TABLE products ADD COLUMN product_name VARCHAR;
+        ALTER TABLE staging.products ADD COLUMN product_name VARCHAR;
+        {"".join(f"ALTER TABLE plan_history ADD COLUMN {name} DOUBLE;" for name in PLANNED_FROM)}
         {_PLAN_FITS};
         {_PRICES};
     """,
@@ -66,7 +71,10 @@ _NEW_TABLES = {
 _TABLES = f"""
 CREATE TABLE warehouse_info AS SELECT {FORMAT_VERSION} AS format_version;
 
-CREATE TABLE plan_history (run_id VARCHAR, product_id VARCHAR, store_id VARCHAR, mean_multiplier DOUBLE);
+CREATE TABLE plan_history (
+    run_id VARCHAR, product_id VARCHAR, store_id VARCHAR, mean_multiplier DOUBLE,
+    {", ".join(f"{name} DOUBLE" for name in PLANNED_FROM)}
+);
 CREATE TABLE run_files (run_id VARCHAR, file VARCHAR, sha256 VARCHAR);
 CREATE TABLE parameter_history (run_id VARCHAR, {column_definitions(DEMAND_PARAMETERS.columns)});
 

@@ -143,6 +143,7 @@ def _one_row_per_key(store: Store, schema: pa.DataFrameSchema) -> str:
     """Rejects copies and conflicts in `batch`, and returns the query for the rows that are left."""
     names = list(schema.unique or ())
     key, values = column_list(names), column_list(schema.columns)
+    compared = column_list([name for name in schema.columns if name != "product_name"])
     same_key = " AND ".join(f"batch.{name} IS NOT DISTINCT FROM repeated.{name}" for name in names)
     what = "date, product and store" if "date" in names else "product"
     store.execute(f"""
@@ -152,7 +153,7 @@ def _one_row_per_key(store: Store, schema: pa.DataFrameSchema) -> str:
         judged AS (
             SELECT "@label" AS file, "@line" AS line, "@place" AS place,
                 {"date" if "date" in names else "NULL"} AS date,
-                count(DISTINCT row({values})) OVER same > 1 AS differs,
+                count(DISTINCT row({compared})) OVER same > 1 AS differs,
                 row_number() OVER (same ORDER BY "@label", "@line") AS position,
                 arg_min("@place", ("@label", "@line"), 6) OVER same AS places
             FROM lines WINDOW same AS (PARTITION BY {key})

@@ -5,9 +5,16 @@ from datetime import UTC, datetime
 import pandas as pd
 
 from pricing_pipeline.project import digest_of_text
+from pricing_pipeline.storage.layout import PLANNED_FROM
 from pricing_pipeline.storage.staging import CURRENT, waiting_dates
 from pricing_pipeline.storage.store import Store
 from pricing_pipeline.version import code_version
+
+PLAN_NOW = f"""
+    SELECT plan.product_id, plan.store_id, mean_multiplier, {", ".join(PLANNED_FROM)}
+    FROM (SELECT * EXCLUDE list_price FROM plan_products) AS plan JOIN demand_series AS own
+        ON plan.product_id = own.product_id AND plan.store_id IS NOT DISTINCT FROM own.store_id
+"""
 
 
 def fingerprint(store: Store, settings: str) -> str:
@@ -39,9 +46,7 @@ def record_run(store: Store, run_id: str, settings: str) -> None:
             "INSERT INTO runs SELECT ?, ?, ?, ?, ?, (SELECT count(*) FROM logs), headline FROM verdict",
             *(run_id, now, code_version(), settings, fingerprint(store, settings)),
         )
-        store.execute(
-            "INSERT INTO plan_history SELECT ?, product_id, store_id, mean_multiplier FROM plan_products", run_id
-        )
+        store.execute(f"INSERT INTO plan_history BY NAME SELECT ? AS run_id, * FROM ({PLAN_NOW})", run_id)
         store.insert("run_files", current_files(store).assign(run_id=run_id))
         store.execute("INSERT INTO parameter_history BY NAME SELECT ? AS run_id, * FROM demand_parameters", run_id)
 

@@ -127,9 +127,9 @@ class Store:
 
 
 @contextmanager
-def connect(path: Path, copy_of: Path | None = None) -> Iterator[Store]:
+def connect(path: Path, copy_of: Path | None = None, *, read_only: bool = False) -> Iterator[Store]:
     with _storage_faults(copy_of or path):
-        connection = duckdb.connect(path, config=dict(_NO_DOWNLOADS))
+        connection = duckdb.connect(path, read_only, config=dict(_NO_DOWNLOADS))
     with connection:
         connection.execute("SET enable_progress_bar = false")
         yield Store(connection, path, copy_of or path)

@@ -67,8 +67,8 @@ def doubts_about(fit: DemandFit) -> list[str]:
         return [fit.selection_bias]
     if fit.has_positive_slope:
         return [
-            f"The fit has a positive slope ({_shown(fit)}): sales rise with price. Either prices follow demand, "
-            "or there is too little data. Randomise prices for longer."
+            f"In these logs sales rise with price ({_shown(fit)}). Either prices follow demand, or there is too little "
+            "data. Randomise prices for longer."
         ]
     slope, half_width = fit.first_response
     if slope + half_width >= 0 and 2 * half_width > _WIDEST_USEFUL_INTERVAL:
@@ -83,7 +83,8 @@ def doubts_about(fit: DemandFit) -> list[str]:
 
 def _shown(fit: DemandFit) -> str:
     slope, half_width = fit.slope_across_evidence()
-    return f"long run {slope:+.2f}, 95% interval {slope - half_width:+.2f} to {slope + half_width:+.2f}"
+    low, high = 1.1 ** np.minimum([slope - half_width, slope + half_width], 100) - 1  # an interval may be vast
+    return f"a lasting 10% rise moves demand by {low:+.0%} to {high:+.0%}"
 
 
 def _is_redrawn_too_often(panel: Panel) -> bool:

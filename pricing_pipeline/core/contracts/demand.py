@@ -96,6 +96,7 @@ DEMAND_SERIES = table(
     category=text("The product's category.", nullable=True),
     on_sale=flag("Whether it has recent rows, and so is simulated."),
     list_price=number("Its list price today."),
+    today_price=number("Its regular price: the last one, if that has stood undrawn, or else its list price."),
     base_price=number("The list price in its evidence, which the model's terms are relative to."),
     lowest_tested=number("The lowest price that the evidence covers."),
     highest_tested=number("The highest."),

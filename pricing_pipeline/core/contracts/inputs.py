@@ -89,6 +89,7 @@ PRODUCTS = pa.DataFrameSchema(
             pa.Check.in_range(0, 1, include_max=False, error="must be a share below 1, such as 0.2 or 20%"),
             nullable=True,
         ),
+        "product_name": text("What the report calls it.", nullable=True),
     },
     unique=["product_id"],
 )

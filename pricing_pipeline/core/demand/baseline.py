@@ -23,7 +23,7 @@ from pricing_pipeline.core.market.calendar import WEEKDAYS
 from pricing_pipeline.core.market.equation import Supply, next_reference, rate
 from pricing_pipeline.core.market.ladder import charges
 from pricing_pipeline.core.market.logged_prices import Form, LoggedPrices
-from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.panel import Panel, today_prices
 from pricing_pipeline.core.market.prices import REMEMBERED_DAYS
 from pricing_pipeline.core.market.terms import MEMORY, term_named
 
@@ -61,6 +61,7 @@ class Baseline:
             "lowest_tested": 0.0,
             "highest_tested": np.inf,
             "price": panel.price[last],
+            "today_price": today_prices(panel),
             "reference": references_today(panel, form),
             "level": self.levels.level,
             "level_variance": self.levels.variance,

@@ -97,10 +97,11 @@ class Uncertainty:
             variance += np.einsum("am,mab,bm->", own, covariance, own)
         return shift, max(float(variance), 0.0)
 
-    def draw(self, shop: Shop, draws: int = DRAWS, seed: int = 0) -> Shop:
+    def draw(self, shop: Shop, draws: int = DRAWS, seed: int = 0, *, is_whole: bool = True) -> Shop:
         """A shop whose parameters are (draws, series).
 
         In a sample, the errors of all that a series stands for would mostly cancel, so its own are scaled down.
+        In a small part of the shop, the departures need not cancel at all.
         """
         fit, random, chance = self.fit, np.random.default_rng(seed), 1 / shop.groups.stands_for
         product = pd.Index(fit.products["product_id"]).get_indexer(shop.ids["product_id"])
@@ -123,7 +124,7 @@ class Uncertainty:
             position, present = pd.factorize(member[product])
             own = (_root(covariance[present]) @ normal(len(present), len(self.varying), 1))[..., 0]
             own = (own * np.sqrt(np.minimum(group_sum(position, chance), 1))[:, None])[:, position]
-            own -= np.average(own, axis=1, weights=weight, keepdims=True)
+            own -= np.average(own, axis=1, weights=weight, keepdims=True) * is_whole
             moves |= {name: moves[name] + own[..., at] for at, name in enumerate(self.varying)}
         memory = np.clip(shop.memory + moves[MEMORY], 0, _LONGEST_MEMORY)
         moves[MEMORY] = memory - shop.memory

@@ -5,11 +5,10 @@ import pandas as pd
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_count, group_sum
 from pricing_pipeline.core.errors import InputError, NotIdentifiedError
-from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.market.panel import Panel, today_prices
 
 KEYS = ["product_id", "store_id"]
 _FEWEST_IN_AN_ARM, _FEWEST_GROUPS = 2, 6
-_STANDING_DAYS = 21  # a price that has held for less may be a promotion
 _SALES_DAYS = 56
 _SAME_PRICE = 0.005  # as a share
 _TRIES = 200
@@ -18,18 +17,11 @@ _LEFT_AFTER_A_WASHOUT, _LONGEST_WASHOUT_DAYS = 0.2, 28
 
 
 def standing_of(panel: Panel) -> pd.DataFrame:
-    """Each series' recent revenue, and today's price: one that has stood undrawn for weeks, or else its list price."""
-    series, last, periods_in = panel.series, panel.price[panel.last_row], panel.calendar.periods_in
-    is_late = panel.period >= panel.n_periods - periods_in(_STANDING_DAYS)
-    has_moved = (np.abs(panel.price / last[series] - 1) > _SAME_PRICE) | panel.randomised
-    rows, moves = (group_sum(series, is_late & each, panel.n_series) for each in (True, has_moved))
-    list_price = panel.catalogue["list_price"].to_numpy(float)
-    # A list price that was edited since the last row is newer than anything in the logs.
-    has_stood = (rows > 0) & (moves == 0) & np.isclose(panel.regular_price[panel.last_row], list_price)
-    is_recent = panel.period >= panel.n_periods - periods_in(_SALES_DAYS)
+    """Each series' price today, and its recent revenue."""
+    is_recent = panel.period >= panel.n_periods - panel.calendar.periods_in(_SALES_DAYS)
     return panel.catalogue[[*KEYS, "category"]].assign(
-        today_price=np.where(has_stood, last, list_price),
-        revenue=group_sum(series, is_recent * panel.units * panel.price, panel.n_series),
+        today_price=today_prices(panel),
+        revenue=group_sum(panel.series, is_recent * panel.units * panel.price, panel.n_series),
     )
 
 

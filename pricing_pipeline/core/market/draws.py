@@ -101,10 +101,12 @@ class Support:
         """
         panel, rows = self.panel, self.rows
         list_price, series = panel.list_price[rows], panel.series[rows]
-        limits = (panel.catalogue[name].to_numpy(float)[series] for name in ("min_price", "max_price"))
-        inferred = self._was_drawn(multipliers, *self._peers) & within_limits(
-            shelf_price(list_price, multipliers), *limits
-        )
+        limits = [panel.catalogue[name].to_numpy(float)[series] for name in ("min_price", "max_price")]
+        inferred = self._was_drawn(multipliers, *self._peers)
+        # Limits that an experiment's own draws broke were set after it, and say nothing of what it could draw.
+        is_within = within_limits(shelf_price(list_price, panel.drawn_multiplier[rows]), *limits)
+        are_newer = group_any(self._experiment, ~is_within)[self._experiment]
+        inferred &= within_limits(shelf_price(list_price, multipliers), *limits) | are_newer
         recorded = panel.recorded.chance_of(rows, multipliers, list_price)
         is_logged = charges(panel.drawn_multiplier[rows], multipliers, list_price)
         return np.where(np.isnan(recorded), inferred, recorded > 0) | is_logged

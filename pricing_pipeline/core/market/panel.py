@@ -22,6 +22,8 @@ ZEROS_ABSENT = (
     'response to price. If every period without a row sold nothing, set roll_up = "orders" under [input], which fills '
     "them in. Their prices must be known too, so keep the draws in assignments/."
 )
+_DAYS_TO_STAND_ABOVE_LIST, _DAYS_TO_STAND_BELOW = 7, 21  # a shorter cut may be a promotion
+_SAME_PRICE = 0.005  # as a share
 _BEARABLE_BIAS = 0.05
 _STRAY_ZEROS = 0.25  # of those that seem to be missing
 
@@ -230,6 +232,23 @@ class Panel:
                 steps.append((rows[seen], before[seen], period - self.period[before[seen]]))
             latest[self.series[span]], last_period, last_span = rows, period, span
         return steps
+
+
+def today_prices(panel: Panel) -> Floats:
+    """Per series: its last price, once that has stood undrawn for long enough; or else its list price."""
+    last, list_price = panel.price[panel.last_row], panel.catalogue["list_price"].to_numpy(float)
+    days = np.where(last > list_price, _DAYS_TO_STAND_ABOVE_LIST, _DAYS_TO_STAND_BELOW)
+    late = slice(panel.period.searchsorted(panel.n_periods - panel.calendar.periods_in(_DAYS_TO_STAND_BELOW)), None)
+    series = panel.series[late]
+    is_late = (panel.n_periods - panel.period[late] - 1) * panel.calendar.period_days < days[series]
+    has_moved = (np.abs(panel.price[late] / last[series] - 1) > _SAME_PRICE) | (panel.randomised | panel.overridden)[
+        late
+    ]
+    rows, moves = (group_sum(series, is_late & each, panel.n_series) for each in (True, has_moved))
+    # A list price that was edited since the last row is newer than anything in the logs.
+    return np.where(
+        (rows > 0) & (moves == 0) & np.isclose(panel.regular_price[panel.last_row], list_price), last, list_price
+    )
 
 
 def share_absent(panel: Panel) -> Floats:

@@ -22,7 +22,7 @@ from pricing_pipeline.core.market.terms import Topic, price_effect, term_named
 Measure = Literal["margin", "revenue"]
 AVERAGE_DAY = 7  # in place of a weekday
 _BOUNDS = ("min_price", "max_price", "lowest_tested", "highest_tested")
-STANDING = ("level", "list_price", "base_price", "unit_cost", "tax_rate", *_BOUNDS, "price", "reference")
+STANDING = ("level", "list_price", "base_price", "unit_cost", "tax_rate", *_BOUNDS, "price", "today_price", "reference")
 _PER_SERIES = (*STANDING, "traffic", "outlook", "before")
 _NUDGE = 1e-6
 
@@ -52,6 +52,7 @@ class Shop:
     lowest_tested: Floats
     highest_tested: Floats
     price: Floats  # the last one charged
+    today_price: Floats  # the regular one, which gains are measured against
     reference: Floats  # on the first day
     before: Floats  # (periods, series): the latest log multipliers
     supply: Supply | None = None
@@ -164,7 +165,9 @@ class Shop:
     def from_list(self) -> Self:
         """The same shop, had it always charged list price."""
         before = np.broadcast_to(np.log(self.list_price / self.base_price), self.before.shape)
-        return replace(self, price=self.list_price, reference=self.list_price, before=before)
+        return replace(
+            self, price=self.list_price, today_price=self.list_price, reference=self.list_price, before=before
+        )
 
     def beyond_evidence(self) -> Self:
         """The same shop, with no price ruled out for being untested."""

@@ -45,6 +45,7 @@ def price_path(shop: Shop, policy: Policy, periods: int, seed: int) -> tuple[Flo
             held,
             sold,
             sessions,
+            shop.today_price,
         )
         choice = policy.choose(state)
         if len(choice.multipliers) == 1:

@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Floats, Ints
+from pricing_pipeline.core.arrays import Bools, Floats, Ints
 from pricing_pipeline.core.errors import InputError, did_you_mean, some_of
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.policies.protocol import Choice, State
@@ -39,7 +39,7 @@ class Constant(Preset):
 
 @dataclass(frozen=True)
 class ByCategory(Preset):
-    """A multiplier for each category named. Other products stay at list."""
+    """A multiplier for each category named. Other products stay at today's price."""
 
     multipliers: Mapping[str, float]
     name: str = "by_category"
@@ -48,12 +48,12 @@ class ByCategory(Preset):
         _require_positive(self.multipliers.values())
 
     def choose(self, state: State) -> Choice:
-        return Choice.certain(np.nan_to_num(_look_up(self.multipliers, "category", state), nan=1.0))
+        return _or_today(_look_up(self.multipliers, "category", state), state)
 
 
 @dataclass(frozen=True)
 class PriceList(Preset):
-    """A price for each product named. Other products stay at list."""
+    """A price for each product named. Other products stay at today's."""
 
     prices: Mapping[str, float]
     name: str = "price_list"
@@ -62,8 +62,34 @@ class PriceList(Preset):
         _require_positive(self.prices.values())
 
     def choose(self, state: State) -> Choice:
-        prices = _look_up(self.prices, "product_id", state)
-        return Choice.certain(np.nan_to_num(prices / state.list_price, nan=1.0))
+        return _or_today(_look_up(self.prices, "product_id", state) / state.list_price, state)
+
+
+@dataclass(frozen=True)
+class PriceChange(Preset):
+    """Today's prices, moved by a share: everywhere, or for the products and categories named, in the stores named."""
+
+    share: float  # 0.05 is 5% more
+    products: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    stores: Sequence[str] = ()
+    days: int | None = None  # after which prices go back, as in a promotion
+    name: str = "price_change"
+
+    def __post_init__(self) -> None:
+        _require_positive([1 + self.share, 1 if self.days is None else self.days])
+        for name in ("products", "categories", "stores"):
+            named = getattr(self, name)
+            object.__setattr__(self, name, tuple(map(str, [named] if isinstance(named, str) else named)))
+
+    def covers(self, ids: pd.DataFrame) -> Bools:
+        is_named = ids["product_id"].isin(self.products) | ids["category"].isin(self.categories)
+        is_named |= not (self.products or self.categories)
+        return (is_named & (ids["store_id"].isin(self.stores) | (not self.stores))).to_numpy()
+
+    def choose(self, state: State) -> Choice:
+        is_on = self.days is None or state.day < self.days
+        return Choice.certain(state.today * (1 + self.share * is_on * self.covers(state.ids)))
 
 
 @dataclass(frozen=True)
@@ -118,16 +144,25 @@ class Schedule(Preset):
 
 
 def require_known_names(policy: object, catalogue: pd.DataFrame) -> None:
-    """A misspelt name would otherwise leave its products at list, and give that policy's value instead."""
-    if isinstance(policy, ByCategory | PriceList):
-        is_list = isinstance(policy, PriceList)
-        known = set(catalogue["product_id" if is_list else "category"].dropna())
-        named = policy.prices if isinstance(policy, PriceList) else policy.multipliers
-        if unknown := [str(name) for name in named if str(name) not in known]:
+    """A misspelt name would otherwise leave its products as they are, and give that policy's value instead."""
+    named: dict[str, Iterable[str]] = {}
+    if isinstance(policy, PriceList):
+        named = {"product_id": policy.prices}
+    elif isinstance(policy, ByCategory):
+        named = {"category": policy.multipliers}
+    elif isinstance(policy, PriceChange):
+        named = {"product_id": policy.products, "category": policy.categories, "store_id": policy.stores}
+    for column, names in named.items():
+        known = set(catalogue[column].dropna())
+        if unknown := [str(name) for name in names if str(name) not in known]:
             raise InputError(
-                f"'{policy.name}' names a {'product' if is_list else 'category'} that the logs lack: "
+                f"'{getattr(policy, 'name', '')}' names a {column.removesuffix('_id')} that the logs lack: "
                 f"{some_of(unknown)}.{did_you_mean(unknown[0], known)}"
             )
+
+
+def _or_today(multipliers: Floats, state: State) -> Choice:
+    return Choice.certain(np.where(np.isnan(multipliers), state.today, multipliers))
 
 
 def _look_up(values: Mapping[str, float], column: str, state: State) -> Floats:

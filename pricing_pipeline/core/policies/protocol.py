@@ -27,6 +27,12 @@ class State(NamedTuple):
     held: Ints  # periods for which the last price has stood
     sold: Floats | None = None  # last period's units; only for a policy that learns
     sessions: Floats | None = None
+    today_price: Floats | None = None  # in the simulator
+
+    @property
+    def today(self) -> Floats | float:
+        """Today's price as a multiplier. In the logs' past, list price stands for it."""
+        return 1.0 if self.today_price is None else self.today_price / self.list_price
 
     def of_series(self, series: Ints) -> "State":
         """A copy, with these series alone."""

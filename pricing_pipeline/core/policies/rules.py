@@ -27,7 +27,7 @@ class Rules:
     max_step: float | None = None  # from one period to the next, as a share of list price
     min_hold_days: int = 1
     price_endings: Sequence[float] = ()  # such as 0.49 and 0.99
-    exclude: Sequence[str] = ()  # products that stay at list price, and out of the plan
+    exclude: Sequence[str] = ()  # products that stay at today's price, and out of the plan
     below_cost: bool = False  # whether a draw or a plan may sell at a loss; a negative min_margin says so too
 
     def __post_init__(self) -> None:
@@ -88,7 +88,7 @@ class Menu:
         is_left_alone = allowed.any(axis=0) & ~(allowed & is_tested & pays).any(axis=0)
         allowed, is_excluded = allowed & is_tested & pays, is_excluded | is_left_alone
         hold = shop.calendar.periods_in(rules.min_hold_days)
-        multipliers = np.where(is_excluded, 1.0, multipliers)
+        multipliers = np.where(is_excluded, shop.today_price / list_price, multipliers)
         return cls(rules, hold, list_price, lowest, shop.max_price, is_excluded, multipliers, allowed | is_excluded)
 
     @property

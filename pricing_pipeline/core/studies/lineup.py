@@ -141,6 +141,8 @@ def compare_policies(lineup: Lineup) -> dict[str, pd.DataFrame]:
     earned, error = values[shop.measure], pd.DataFrame(errors)
     gain = earned - earned["rule"]
     drawn, drawn_gain = error + earned, error.sub(error["rule"], axis=0) + gain
+    baseline, today = shop.earned_along(scope.today).sum(), scope.today[:, None, series]
+    drawn_change = drawn.sub(baseline + earned_by_draw(shops, today) - earned_by_draw(sample.shop, today), axis=0)
     values = values.join(pd.DataFrame.from_dict(rows, orient="index")).assign(
         measure=shop.measure,
         ci_low=drawn.quantile(0.025),
@@ -148,6 +150,10 @@ def compare_policies(lineup: Lineup) -> dict[str, pd.DataFrame]:
         gain=gain,
         gain_ci_low=drawn_gain.quantile(0.025),
         gain_ci_high=drawn_gain.quantile(0.975),
+        baseline=baseline,
+        change=earned - baseline,
+        change_ci_low=drawn_change.quantile(0.025),
+        change_ci_high=drawn_change.quantile(0.975),
         chance_to_beat_rule=(drawn_gain > 1e-6).mean().drop("rule"),
         mean_multiplier=by_period_table.groupby("policy")["multiplier"].mean(),
         days=scope.periods * shop.calendar.period_days,

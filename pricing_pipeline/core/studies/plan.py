@@ -111,14 +111,21 @@ def plan_by_series(scope: Scope, plan: Plan, rule_earned: Floats, evidence: Evid
     earned, settled = shop.earned_along(path), path[len(path) // 2 :]
     # At the end of the ladder, and not merely at a limit of its own.
     at_top, at_bottom = (menu.allowed[end] & (settled == menu.multipliers[end]).all(axis=0) for end in (-1, 0))
+    beside, steps = shop.around(scope.today[0]), np.diff(path, axis=0)
+    spilled = beside.spilled(*[path.mean(axis=0) * shop.list_price] * 2) - beside.spilled(*[shop.today_price] * 2)
     return shop.ids.assign(
         list_price=shop.list_price,
+        today_price=shop.today_price,
+        final_price=shelf_price(shop.list_price, path[-1]),
+        is_cycled=(steps > 0).any(axis=0) & (steps < 0).any(axis=0),
+        change=earned - shop.earned_along(scope.today),
+        neighbours=spilled * scope.periods,
         last_price=shop.price,
         first_price=shelf_price(shop.list_price, path[0]),
         lowest_price=shelf_price(shop.list_price, path.min(axis=0)),
         highest_price=shelf_price(shop.list_price, path.max(axis=0)),
         mean_multiplier=path.mean(axis=0),
-        changes=np.count_nonzero(np.diff(path, axis=0), axis=0),
+        changes=np.count_nonzero(steps, axis=0),
         edge=np.array([None, "bottom", "top"])[np.where(at_top, 2, at_bottom)],
         earned=earned,
         gain=earned - rule_earned,
@@ -132,10 +139,7 @@ def reason_to_withhold(
 ) -> str | None:
     """`doubts` are the identification faults that no setting overrides."""
     if evidence == "observational" and not allow_observational:
-        return (
-            "The price effect rests on prices that were not randomised. To plan from it all the same, set "
-            "allow_observational = true under [plan]."
-        )
+        return "No price was set at random, so these logs cannot show what another price would earn."
     if doubts:
         return doubts[0]
     if scope.shop.measure != aim:

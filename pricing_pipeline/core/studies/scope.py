@@ -62,6 +62,11 @@ class Scope:
         varying, constant = map(shop.groups.total, worth) if shop.has("category") else worth
         return replace(found, policy=Schedule("optimal", np.where(varying > constant, *paths)))
 
+    @cached_property
+    def today(self) -> Floats:
+        """(periods, series): today's prices held, as multipliers."""
+        return np.broadcast_to(self.shop.today_price / self.shop.list_price, (self.periods, len(self.shop.ids)))
+
     def only(self, series: Ints) -> Self:
         return replace(self, shop=self.shop.only(series))
 
@@ -77,28 +82,32 @@ class Scope:
 
         All of them, or a systematic sample whose chances follow revenue.
         """
-        shop, count = self.shop, len(self.shop.list_price)
-        if count <= MOST_SERIES_SAMPLED:
-            return np.arange(count), np.ones(count)
+        shop = self.shop
         size = shop.units(AVERAGE_DAY, shop.list_price, shop.list_price) * shop.list_price + 1e-9
-        chance = np.zeros(count)
-        for _ in range(MOST_SERIES_SAMPLED):
-            is_sure = chance >= 1
-            chance = np.where(is_sure, 1, size * (MOST_SERIES_SAMPLED - is_sure.sum()) / size[~is_sure].sum())
-            if chance.max() <= 1:
-                break
         # In order of category and price sensitivity, so that the sample spans both.
-        order = np.lexsort((shop.slopes["long_run"], shop.groups.group))
-        marks = np.arange(MOST_SERIES_SAMPLED) + 0.5
-        chosen = np.unique(order[np.minimum(np.searchsorted(np.cumsum(chance[order]), marks), count - 1)])
-        return chosen, 1 / np.minimum(chance[chosen], 1)
+        return by_size(size, MOST_SERIES_SAMPLED, np.lexsort((shop.slopes["long_run"], shop.groups.group)))
+
+
+def by_size(size: Floats, most: int, order: Ints | None = None) -> tuple[Ints, Floats]:
+    """A systematic sample whose chances follow the sizes, and how many each of it stands for."""
+    count = len(size)
+    if count <= most:
+        return np.arange(count), np.ones(count)
+    chance, order = np.zeros(count), np.arange(count) if order is None else order
+    for _ in range(most):
+        is_sure = chance >= 1
+        chance = np.where(is_sure, 1, size * (most - is_sure.sum()) / size[~is_sure].sum())
+        if chance.max() <= 1:
+            break
+    chosen = np.unique(order[np.minimum(np.searchsorted(np.cumsum(chance[order]), np.arange(most) + 0.5), count - 1)])
+    return chosen, 1 / np.minimum(chance[chosen], 1)
 
 
 def scope_of(fit: DemandFit, options: PlanOptions) -> Scope:
     """The series on sale that the rules leave a price, and the rungs that the evidence covers."""
     model, rungs = fit.model, np.unique(np.array(options.ladder, float))
     if fit.has_positive_slope:
-        raise NotIdentifiedError("The fitted slope is positive, so the model would favour any rise in price.")
+        raise NotIdentifiedError("In these logs sales rise with price, so a model of them would favour any rise.")
     if options.within_evidence:
         rungs = rungs[(rungs >= model.lowest_multiplier - ROUNDING) & (rungs <= model.highest_multiplier + ROUNDING)]
     if not len(rungs):
