@@ -71,6 +71,7 @@ def true_shop(shop, recipe):
         min_price=unset,
         max_price=unset,
         price=prices[-1],
+        today_price=list_price,
         reference=references_of(np.vstack([prices, list_price]), list_price, recipe)[-1],
     )
 

@@ -59,19 +59,24 @@ def test_the_report(page, tmp_path):
     assert page.locator("figure").count() == page.locator("figure:has(svg):has(figcaption)").count() >= 13
     changes = page.locator("#changes").inner_text()
     assert "New or changed files: products.csv" in changes
-    assert f"{NAME} from 1.15 to 1.00" in changes
+    assert "Planned prices move for 12 of 12." in changes
+    assert "as its maximum price changed" in changes
 
     rows = page.locator("#plan table").first.locator("tbody tr:visible")
-    page.get_by_role("button", name="List", exact=True).click()
+    page.get_by_role("button", name="Today", exact=True).click()
     assert [float(text) for text in rows.locator("td:nth-child(2)").all_inner_texts()] == sorted(
         shop.products.list_price
     )
     page.get_by_label("Find a product").fill("<img")
-    assert [text.split("\t")[0] for text in rows.all_inner_texts()] == [f"{NAME} garden"]
+    assert rows.get_by_role("button").all_inner_texts() == [NAME]
+    rows.get_by_role("button").click()
+    assert "Price tested" in page.locator(".evidence").inner_text()
 
     assert page.locator("nav").bounding_box()["y"] < 800
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.locator("#plan .scroll").first.evaluate("box => box.scrollWidth <= box.clientWidth")
+    assert page.locator("nav").bounding_box()["y"] < 740
     assert page.pdf().startswith(b"%PDF")
 
 

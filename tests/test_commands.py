@@ -36,7 +36,7 @@ def test_demo_runs_end_to_end_and_no_model_reads_the_key(tmp_path):
     result = pricing("demo", tmp_path)
     assert result.exit_code == 0, result.output
     assert "checked_logs" in result.output
-    assert "above list" in result.output
+    assert "Raise 40 prices by 15%." in result.output
     assert str(tmp_path / "report.html") in result.output
     for table, columns in INTERFACE.items():
         assert set(columns.split()) <= set(query(tmp_path, f"FROM {table}").columns)

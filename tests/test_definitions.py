@@ -141,7 +141,7 @@ def test_a_first_run_shows_each_day_and_explains_every_asset(tmp_path):
     for each in assets.values():
         assert {"dagster/row_count", "preview"} <= each.metadata.keys()
         assert each.tags["dagster/data_version_is_user_provided"]
-    assert assets["price_plan"].metadata["gain (margin in EUR, over 180 days)"].value > 0
+    assert assets["price_plan"].metadata["gain over today's prices (margin in EUR, over 180 days)"].value > 0
     assert assets["raw_logs"].metadata["preview"].records[0].data.items() >= {"file": "logs.csv", "line": 2}.items()
     (failed,) = (check for check in outcome.get_asset_check_evaluations() if not check.passed)
     assert failed.metadata["rows"].records[0].data["line"] == 7

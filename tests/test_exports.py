@@ -56,6 +56,22 @@ EXPORTS = {
     "an amount that is a price": {"a.csv": sheet(Qty=LINES.units, Amount=LINES.price)},
     "a total with tax": {"a.csv": sheet(Qty=LINES.units, Price=LINES.price, Total=(1.2 * LINES.total).round(2))},
     "a total after discounts": {"a.csv": sheet(Qty=LINES.units, Price=LINES.list_price * 1.15, Total=LINES.total)},
+    "gross sales and a discount": {
+        "a.csv": sheet(Qty=LINES.units, **{"Gross Sales": LINES.total + 2, "Discounts": dollars(0 * LINES.total - 2)})
+    },
+    "a discount and tax": {
+        "a.csv": sheet(Qty=LINES.units, Price=LINES.price + 1, Discount=LINES.units, Tax=2, Total=LINES.total + 2)
+    },
+    "returns marked by their type": {
+        "a.csv": pd.concat(
+            [sheet(Qty=LINES.units, Price=LINES.price, Type=kind) for kind in ("Sale", "Sale", "Refund")]
+        )
+    },
+    "a total over the stores": {
+        "a.csv": pd.concat(
+            [ROWS[["date", "product_id", "price", "units"]].assign(store=name) for name in ("A", "Total")]
+        )
+    },
     "mixed marks": {"a.csv": sheet(Qty=LINES.units.astype(str) + ",0", Sales=dollars(LINES.total))},
     "no quantity": {"a.csv": order_lines(ROWS)[["date", "product_id", "price"]].rename(columns={"price": "money"})},
     "a date of another name": {"a.csv": sheet(Qty=LINES.units, Sales=LINES.total).rename(columns={"Date": "When"})},
@@ -150,6 +166,27 @@ def test_an_order_cancelled_in_a_later_export_leaves(tmp_path):
     header, *lines = SHOPIFY.splitlines()
     after = Loaded(write_project(tmp_path, {"2.csv": f"{header}\n{lines[3].replace('paid', 'voided')}\n"}))
     assert revenue_of(after) == pytest.approx(before - 10)
+
+
+def test_an_order_whose_product_was_renamed_between_exports_counts_once(tmp_path):
+    lines = LINES[["date", "order_id", "product_id", "price", "units"]]
+    files = {"1.csv": lines[lines.date < "2026-01-20"], "2.csv": lines[lines.date > "2026-01-15"].replace("P01", "Tea")}
+    assert revenue_of(Loaded(write_project(tmp_path, files, ORDERS))) == pytest.approx(REVENUE)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"Sales": LINES.total, "Currency": np.where(LINES.index % 9, "USD", "MXN")}, "lines in MXN, USD"),
+        (
+            {"Order ID": LINES.index // 3, "Total": LINES.total.groupby(LINES.index // 3).transform("sum")},
+            "whole order's",
+        ),
+    ],
+)
+def test_init_names_what_it_cannot_add_up(tmp_path, columns, message):
+    output = initialised(tmp_path, {"a.csv": sheet(Qty=LINES.units, **columns)})
+    assert (message in output, "cannot be loaded yet" in output) == (True, True)
 
 
 def test_customers_reach_no_table_and_no_message(tmp_path):

@@ -61,7 +61,7 @@ def test_from_history_to_a_plan(tmp_path):
         keys = {"date": dates.repeat(40), "product_id": list(shop.products.product_id) * len(dates)}
         write_project(tmp_path, {f"{dates[0]:%Y%m%d}.csv": pd.DataFrame(keys | sales)})
 
-    assert "above list" in run_ok(tmp_path)
+    assert "Raise " in run_ok(tmp_path)
     slope = query(tmp_path, "FROM demand_parameters WHERE term = 'long_run'").iloc[0]
     assert slope.evidence == "randomised"
     assert slope.ci_low < recipe.long_run < slope.ci_high

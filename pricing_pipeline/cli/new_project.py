@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
 
-from pricing_pipeline.core.errors import InputError, PricingError, counted, some_of
+from pricing_pipeline.core.errors import InputError, PricingError, TotalsError, counted, some_of
 from pricing_pipeline.graph.session import open_session
 from pricing_pipeline.graph.step import ProjectStep, with_ancestors
 from pricing_pipeline.loading.files import format_of, list_files
@@ -25,17 +25,13 @@ _TOTALS = """
 
 @dataclass(frozen=True)
 class _Trial(Project):
-    """Reads a project's files and settings, and stores nothing in it."""
+    """Reads a project's files, and stores nothing in it."""
 
     of: Path
 
     @property
     def raw(self) -> Path:
         return Project(self.of).raw
-
-    @property
-    def settings(self) -> Path:
-        return Project(self.of).settings
 
 
 def start_project(project: Project) -> Iterator[str]:
@@ -50,11 +46,21 @@ def start_project(project: Project) -> Iterator[str]:
         guess = Guess(notes=[f"No settings are proposed. {error}"])
 
     proposed: dict[str, Mapping[str, object]] = {"columns": guess.columns, "input": guess.input}
-    if project.settings.exists():
-        yield f"Kept {project.settings} as it is."
-    else:
+    is_new, found = not project.settings.exists(), []
+    for may_retry in (is_new, False) if in_raw or settings.sources else ():
+        try:
+            found = _what_is_read(
+                project, settings_template(proposed) if is_new else project.settings.read_text("utf-8")
+            )
+        except PricingError as error:
+            found = [f"\nThe logs cannot be loaded yet. {error}\n"]
+            if may_retry and isinstance(error, TotalsError):  # which all the lines show better than the first ones
+                guess.columns["revenue"] = guess.columns.pop("price", "price")
+                continue
+        break
+    if is_new:
         project.settings.write_text(settings_template(proposed), encoding="utf-8")
-        yield f"Wrote {project.settings}."
+    yield f"Wrote {project.settings}." if is_new else f"Kept {project.settings} as it is."
     for section, given in {"columns": settings.columns.keys(), "input": settings.input.model_fields_set}.items():
         if new := {name: value for name, value in proposed[section].items() if name not in given}:
             yield f"Proposed under [{section}]:"
@@ -62,25 +68,21 @@ def start_project(project: Project) -> Iterator[str]:
     yield from guess.notes
     if beside:
         yield f"Move {some_of(beside)} into {project.raw}."
-    elif in_raw or settings.sources:
-        yield from _what_is_read(project)
+    elif found:
+        yield from found
     else:
         yield f"Put your logs, and a products file if you have one, in {project.raw}."
     yield f"Then: pricing run {project.folder}"
 
 
-def _what_is_read(project: Project) -> Iterator[str]:
-    with (
-        TemporaryDirectory(prefix=".trial", dir=project.folder) as folder,
-        open_session(_Trial(Path(folder), project.folder), STEPS) as session,
-    ):
-        try:
+def _what_is_read(project: Project, settings: str) -> list[str]:
+    with TemporaryDirectory(prefix=".trial", dir=project.folder) as folder:
+        trial = _Trial(Path(folder), project.folder)
+        trial.settings.write_text(settings, encoding="utf-8")
+        with open_session(trial, STEPS) as session:
             for step in with_ancestors(STEPS, ["checked_logs"]):
                 cast(ProjectStep, step).run(session)
-        except PricingError as error:
-            yield f"\nThe logs cannot be loaded yet. {error}\n"
-        else:
-            yield from _totals(session.store)
+            return list(_totals(session.store))
 
 
 def _totals(store: Store) -> Iterator[str]:

@@ -38,7 +38,7 @@ def answer(project: Project, change: Path | dict[str, Any], days: int | None, co
     lines = [["", "at today's", "change", "", "likely (95%)", "of it, on neighbours"]]
     for outcome, row in rows.iterrows():
         write = figure if outcome == "units" else money
-        share = f"{row['change'] / row['baseline']:+z.1%}" if row["baseline"] > 0 else ""
+        share = f"{row['change'] / row['baseline']:+z.1%}" if abs(row["change"]) > row["baseline"] / 2000 > 0 else ""
         added, low, high, others = (write(row[name], "+") for name in ("change", "ci_low", "ci_high", "neighbours"))
         lines.append([outcome, write(row["baseline"]), added, share, f"{low} to {high}", others])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -13,6 +13,10 @@ class InputError(PricingError, ValueError):
     """A file, frame, setting or argument that cannot be used."""
 
 
+class TotalsError(InputError):
+    """The column that is read as a price holds each line's total."""
+
+
 class BlockedError(InputError):
     """A blocking check has failed."""
 

@@ -1,5 +1,6 @@
 """The settings that some files seem to need: guessed from their headers, and checked against their values."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -10,10 +11,10 @@ import pandas as pd
 
 from pricing_pipeline.core.contracts.inputs import JOINED_BY, LINE_COLUMNS, LOGS, ORDER_ID, PRODUCTS
 from pricing_pipeline.core.contracts.tables import name_key
-from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.errors import InputError, some_of
 from pricing_pipeline.loading.cells import Column, column_of
 from pricing_pipeline.loading.dates import TIME_OF_DAY, DateTally, names_weeks
-from pricing_pipeline.loading.exports import propose_columns, system_of, usual_names
+from pricing_pipeline.loading.exports import STATUSES, propose_columns, system_of, usual_names
 from pricing_pipeline.loading.formats import open_tables
 from pricing_pipeline.loading.grid import Grid
 from pricing_pipeline.loading.layout import (
@@ -29,6 +30,10 @@ from pricing_pipeline.loading.shapes import reshaped
 from pricing_pipeline.settings.model import Settings
 
 _FILES_LOOKED_AT = 12
+_ODD_NAMES = {"product_id": "product|item|sku|.name", "units": "quantity|qty|sold$"}
+_NOT_OURS = re.compile(
+    "customer|client|buyer|user|first|last|full|bill|ship|store|staff|employee|cashier|vendor|price|order", re.I
+)
 _MOST, _NEARLY_ALL, _A_FEW = 0.9, 0.99, 0.005
 
 
@@ -65,6 +70,10 @@ def guess_settings(raw: Path, names: list[str], settings: Settings) -> Guess:
     return guess
 
 
+def _are_equal(amounts: pd.Series, others: pd.Series) -> bool:
+    return bool(((amounts - others).abs() < 0.016).all())
+
+
 class _Log:
     """The first rows of the tables that share a header, and what each of our columns is so far taken to be."""
 
@@ -86,6 +95,7 @@ class _Log:
         if "store_id" not in self.given and "store_id" in self.names and self.texts("store_id").eq("").any():
             del self.names["store_id"]
         self._settle_date()
+        self._settle_odd_names()
         if self.system:
             shown = ", ".join(f"{ours} from '{theirs}'" for ours, theirs in self.system.mapping(self.header).items())
             self.notes.append(f"{self.grids[0].label} is read as {self.system.name}: {shown}.")
@@ -94,10 +104,11 @@ class _Log:
             self._settle_product()
             self._settle_money()
             self._settle_sessions()
-        if {"date", "product_id"} <= self.names.keys() and "roll_up" not in self.input:
+        if {"date", "day"} & self.names.keys() and "product_id" in self.names and "roll_up" not in self.input:
             self._settle_lines()
         if self.input.get("roll_up") != "orders":
             self.names = {ours: theirs for ours, theirs in self.names.items() if ours not in (ORDER_ID, "order_status")}
+        self._settle_statuses()
         return Guess(self._proposed(), self.input, self.notes)
 
     def _proposed(self) -> dict[str, str]:
@@ -164,6 +175,27 @@ class _Log:
                 f"to be {start}: correct start_date under [input]."
             )
 
+    def _settle_odd_names(self) -> None:
+        for ours, words in _ODD_NAMES.items():
+            likely = (name for name in self._free() if re.search(words, name, re.I) and not _NOT_OURS.search(name))
+            if not {ours, "product_name" if ours == "product_id" else ours} & self.names.keys() and (
+                name := next(likely, None)
+            ):
+                self.names[ours] = name
+                self.notes.append(f"No column has a usual name for {ours}, so '{name}' is taken for it.")
+
+    def _settle_statuses(self) -> None:
+        if "order_status" not in self.names:
+            return
+        values = self.texts("order_status").value_counts().drop("", errors="ignore").index
+        are_sales = ~values.str.fullmatch("|".join(STATUSES.values()), case=False)
+        if are_sales.all() and "status" not in self.names["order_status"].lower():
+            del self.names["order_status"]
+        elif are_sales.sum() > 1:
+            self.notes.append(
+                f"These values of '{self.names['order_status']}' count as sales: {some_of(values[are_sales], 8)}."
+            )
+
     def _settle_product(self) -> None:
         product, sizes = self.texts("product_id"), set(map(name_key, usual_names("variant")))
         if product.eq("").any() and (other := propose_columns(self._free(), ["product_id"])):
@@ -193,6 +225,11 @@ class _Log:
             names["price"] = names.pop("revenue")
         elif len(money) == 2:
             self._choose_between_price_and_total(money["revenue"], money["price"] * units)
+        elif "revenue" in money and self._is_of_the_order(money["revenue"]):
+            self.notes.append(
+                f"'{names.pop('revenue')}' is the whole order's total. Export each line's own price or total."
+            )
+            return
         each = self.numbers("price") if "price" in names else self.numbers("revenue") / units
         if "unit_cost" in names.keys() - self.given.keys():
             share = self.numbers("unit_cost") / each
@@ -200,22 +237,38 @@ class _Log:
                 self.notes.append(
                     f"'{names.pop('unit_cost')}' is a total, so it is not read. Give unit_cost in products."
                 )
-        for name in (name for name in self._free() if "price" in names and "discount" in name.lower()):
+        self._settle_discount(each * units)
+
+    def _settle_discount(self, gross: pd.Series) -> None:
+        """It comes off if another column shows what was left, with or without tax; or if the sales are called gross."""
+        name = next((name for name in self._free() if re.search("discounts?( amount)?$", name, re.I)), None)
+        if not name or not (off := self.numbers(name).abs().fillna(0)).any():
+            return
+        others = [self.numbers(each) for each in self._free() if re.search("total|net|sales|paid|amount", each, re.I)]
+        is_shown = any(_are_equal(each - tax, gross - off) for each in others for tax in (0, self._tax()))
+        if is_shown or ("gross" in self.names.get("revenue", "").lower() and (off > 1).any()):
+            self.names["discount"] = name
+        elif "net" not in self.names.get("revenue", "").lower():
             self.notes.append(
-                f"'{name}' is not taken off. If it is money off each line, set discount = \"{name}\" under [columns]."
+                f"'{name}' is not taken off. If it is money that is still to come off each line, "
+                f'set discount = "{name}" under [columns].'
             )
+
+    def _tax(self) -> pd.Series | float:
+        return next((self.numbers(name).fillna(0) for name in self._free() if re.match(r"(tax|vat)\b", name, re.I)), 0)
+
+    def _is_of_the_order(self, total: pd.Series) -> bool:
+        if ORDER_ID not in self.names:
+            return False
+        orders = total.groupby(self.texts(ORDER_ID)).agg(["size", "nunique"]).query("size > 1")
+        return len(orders) > 2 and (orders["nunique"] <= 1).mean() > _MOST
 
     def _choose_between_price_and_total(self, total: pd.Series, product: pd.Series) -> None:
         names, share = self.names, (total / product)[product > 0]
-        in_orders = (
-            total.groupby(self.texts(ORDER_ID)).agg(["size", "nunique"]).query("size > 1")
-            if ORDER_ID in names
-            else None
-        )
-        is_of_the_order = in_orders is not None and (in_orders["nunique"] <= 1).mean() > _MOST
-        has_tax = (share > 1.02).mean() > _MOST
+        is_of_the_order = self._is_of_the_order(total)
+        has_tax = (share > 1.02).mean() > (_A_FEW if np.any(self._tax()) else _MOST)
         if (
-            ((total - product).abs() < 0.011)[product > 0].all()
+            _are_equal(total[product > 0], product[product > 0])
             or is_of_the_order
             or share.notna().mean() < _NEARLY_ALL
         ):
@@ -246,6 +299,7 @@ class _Log:
         keys = pd.DataFrame(
             {name: self.texts(name) for name in ("date", "product_id", "store_id") if name in self.names}
         )
+        keys = keys if "date" in keys else keys.assign(date=self.texts("day"))
         days = keys["date"].str.replace(TIME_OF_DAY, "", regex=True)
         values = {name: self.numbers(name) for name in ("units", "price", "revenue") if name in self.names}
         keys, has_times = keys.assign(date=days), keys["date"].str[-12:].where(days != keys["date"]).nunique() > 24

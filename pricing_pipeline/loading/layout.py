@@ -12,7 +12,7 @@ from pricing_pipeline.core.contracts.inputs import JOINED_BY, LINE_COLUMNS, LOGS
 from pricing_pipeline.core.contracts.sources import Kind
 from pricing_pipeline.core.contracts.tables import name_key, number, required_columns, text, with_columns
 from pricing_pipeline.core.errors import InputError, nearest, some_of
-from pricing_pipeline.loading.cells import column_of
+from pricing_pipeline.loading.cells import MAX_TEXT_LENGTH, column_of
 from pricing_pipeline.loading.dates import day_numbers
 from pricing_pipeline.loading.exports import SYSTEMS, propose_columns
 from pricing_pipeline.loading.files import format_of
@@ -55,7 +55,9 @@ def missing_columns(grid: Grid, missing: list[str], found: dict[str, int], mappi
         f"Columns found: {some_of(shown_header(grid), 30) or 'none'}."
     ]
     for ours in missing:
-        if ours not in proposed and (near := nearest(mapping.get(ours, ours), free)):
+        if ours not in proposed and (
+            near := nearest(mapping.get(ours, ours), [each for each in free if "order" not in each.lower()])
+        ):
             proposed[ours] = near
         sought = f" (mapped to '{mapping[ours]}')" if ours in mapping else ""
         if ours in proposed:
@@ -76,7 +78,7 @@ def unused_columns(grid: Grid, found: dict[str, int]) -> list[str]:
 
 def shown_header(grid: Grid) -> list[str]:
     """A file without a header begins with a customer's order, which no message or table may repeat."""
-    is_an_order = any(re.search(r"\S@\S+\.", name) for name in grid.header)
+    is_an_order = any(re.search(r"\S@\S+\.", name) or len(name) > MAX_TEXT_LENGTH for name in grid.header)
     return [] if is_an_order else [name.strip() for name in grid.header if name.strip()]
 
 
@@ -125,6 +127,7 @@ def _log_columns(grid: Grid, mapping: Mapping[str, str], settings: Settings) -> 
     wanted = [name for name in schema_of("logs", settings).columns if name not in LINE_COLUMNS or name in controls]
     found = match_columns(grid, wanted, mapping)
     found.pop("maybe_bundle", None)
+    found |= match_columns(grid, ["currency"] * ("currency" not in wanted), mapping)
     keys = set(map(name_key, grid.header))
     mapped = [name for name in LINE_COLUMNS if name_key(mapping.get(name, "")) in keys - {""} and name not in controls]
     unpriced = ["revenue"] * ("price" not in found and "revenue" not in controls)

@@ -21,6 +21,7 @@ from pricing_pipeline.loading.survey import Block, Survey
 EARLIEST_DATE = date(1971, 1, 1)  # the epoch, and anything before it, is a stand-in for no date
 YEARS_AHEAD = 5
 _ROUNDED_ID = r"^\d[.,]\d+e\+\d\d$"
+_NO_SKU = "^(-+|n/a|none|null)$"
 _NOT_SET = "^(|0|no?|false|null|nan|nat|none|-)$"
 _PERSONAL = re.compile("e-?mail|billing|address|phone|(customer|buyer|first|last|shipping)[ _-]?name|^customer$", re.I)
 
@@ -49,8 +50,8 @@ class _Problems:
 def typed_rows(survey: Survey) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """For each block: a frame of line, problem and is_header, and one of the values, with a row for every data line."""
     is_dated = "date" in survey.found or "day" in survey.found
-    has_subtotals = is_dated and survey.has_product_called_total and "units" in survey.found
-    subtotalled = _dates_with_subtotals(survey) if has_subtotals else None
+    can_sum = is_dated and "units" in survey.found
+    subtotalled = {name: _dates_with_subtotals(survey, name) for name in survey.called_total if can_sum}
     for block in survey.blocks:
         problems, columns = _Problems(len(block.lines), survey.top.header), block.columns
         values = {"date": _dates(survey, block, problems).astype("datetime64[us]")} if is_dated else {}
@@ -70,12 +71,14 @@ def typed_rows(survey: Survey) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
                 for name in ("date", "day", "product_id", "product_name", "store_id", ORDER_ID)
                 if name in columns
             ]
-            is_header |= np.isnat(values["date"]) & np.logical_or.reduce([_says_total(each) for each in labels])
+            is_header |= np.isnat(values["date"]) & np.logical_or.reduce(
+                [_says_total(each, f"{TOTAL}| total$") for each in labels]
+            )
         else:
             is_unnamed = (key := columns["product_id"]).matches("^$")[key.codes]
             is_header |= is_unnamed & np.logical_or.reduce([_says_total(each) for each in columns.values()])
-        if subtotalled is not None:
-            is_header |= _says_total(columns["product_id"]) & np.isin(values["date"], subtotalled)
+        for name, dates in subtotalled.items():
+            is_header |= _says_total(columns[name]) & np.isin(values["date"], dates)
         reasons = pd.array([*problems.reasons, "The line is a repeated header or a total.", None], dtype="str")
         problem = reasons.take(np.where(is_header, -2, problems.of_row))
         lines = pd.DataFrame({"line": block.lines, "problem": problem, "is_header": is_header})
@@ -98,6 +101,8 @@ def _values(survey: Survey, block: Block, name: str, problems: _Problems) -> np.
         problems.add(column, unreadable, "is not a number")
         is_blank = np.isnan(distinct)
     else:
+        if name == "product_id" and "product_name" in block.columns and _is_of_a_log(survey):
+            column = column.blanked(column.matches(_NO_SKU))
         if name == ORDER_ID:  # a sale is still a sale without it
             column = column.blanked(column.matches(_ROUNDED_ID))
         ids, too_long = identifiers(column, were_floats=name in survey.float_ids)
@@ -157,15 +162,15 @@ def _dates(survey: Survey, block: Block, problems: _Problems) -> Days:
     return distinct[column.codes]
 
 
-def _says_total(column: Column) -> Bools:
-    return column.matches(TOTAL)[column.codes]
+def _says_total(column: Column, words: str = TOTAL) -> Bools:
+    return column.matches(words)[column.codes]
 
 
-def _dates_with_subtotals(survey: Survey) -> Days:
-    """A product may be called Total, so a dated line is a subtotal only if it sums its date's other lines."""
+def _dates_with_subtotals(survey: Survey, name: str) -> Days:
+    """A product or a store may be called Total, so a line is a subtotal only if it sums its date's others."""
     sums = []
     for block in survey.blocks:
-        problems, is_named = _Problems(len(block.lines), []), _says_total(block.columns["product_id"])
+        problems, is_named = _Problems(len(block.lines), []), _says_total(block.columns[name])
         units = _values(survey, block, "units", problems)
         parts = pd.DataFrame({"named": units * is_named, "others": units * ~is_named})
         sums.append(parts.groupby(_dates(survey, block, problems)).sum())

@@ -34,6 +34,7 @@ _OTHER_DATA_FORMATS = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".zip", ".bz2"
 _MOST_LINES_OF_NOTES = 30
 _MUST_AGREE = {
     "currency": "{} has prices in {}, and {} in {}. Convert them to one currency.",
+    "currency_code": "{} is in {}, and {} in {}. Convert them to one currency.",
     "first_day": "{} starts at day {}, and {} at day {}. Set first_day under [input] to the day that start_date names.",
 }
 
@@ -73,6 +74,7 @@ def _source(kind: Kind, survey: Survey, whole: Settings) -> Source:
         headers={ours: top.header[position] for ours, position in found.items()},
         unused=unused_columns(top, found),
         currency=None if money is None else currency_of(top.columns[money][:20]),
+        currency_code=min(survey.currencies, default=None),
         first_day=int(survey.lowest_day_in_file) if is_guessed else None,
         start_key=start_key,
         errors=survey.errors_in_words(),

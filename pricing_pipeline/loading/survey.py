@@ -17,7 +17,7 @@ from pricing_pipeline.core.arrays import Ints
 from pricing_pipeline.core.contracts.inputs import ORDER_ID
 from pricing_pipeline.core.contracts.sources import TOTAL
 from pricing_pipeline.core.contracts.tables import dtype_of
-from pricing_pipeline.core.errors import counted, some_of
+from pricing_pipeline.core.errors import InputError, counted, some_of
 from pricing_pipeline.core.market.calendar import Days
 from pricing_pipeline.loading.cells import ERROR, Column, column_of, went_through_floats
 from pricing_pipeline.loading.dates import ORDERS, DateTally, DayTally
@@ -53,7 +53,8 @@ class Survey:
         self.blocks: Spool[Block] = Spool(scratch)
         self.data_lines = 0
         self.float_ids = {name for name, dtype in dtypes.items() if dtype == "str"}
-        self.has_product_called_total = False
+        self.called_total: set[str] = set()  # the columns in which a line is
+        self.currencies: set[str] = set()
         self.has_bare_lines = False  # that leave their date or store to their order's first
         self.days = DayTally()
         self.lowest_day_in_file = self.days.lowest
@@ -73,9 +74,11 @@ class Survey:
                 days = self.days.read(columns["day"], columns.get("day_of_week"))
             numbers = {name: tally.read(columns[name]) for name, tally in self._numbers.items()}
             self.float_ids = {name for name in self.float_ids if went_through_floats(columns[name])}
-            self.has_product_called_total |= "product_id" in columns and bool(
-                columns["product_id"].matches(TOTAL).any()
-            )
+            self.called_total |= {
+                name for name in ("product_id", "store_id") if name in columns and columns[name].matches(TOTAL).any()
+            }
+            if "currency" not in self.schema.columns and (currency := columns.pop("currency", None)):
+                self._require_one_currency(currency)
             of_the_order = [columns[name] for name in ("date", "store_id") if name in columns and ORDER_ID in columns]
             self.has_bare_lines |= any(each.matches("^$").any() for each in of_the_order)
             self.data_lines += len(grid.lines) + len(grid.malformed)
@@ -88,6 +91,14 @@ class Survey:
             + (" and later." if count > _ERRORS_LISTED else ".")
             for (name, error), count in self._errors.items()
         ]
+
+    def _require_one_currency(self, column: Column) -> None:
+        self.currencies |= {column.text(code).upper() for code in np.flatnonzero(column.matches("^[a-z]{3}$")).tolist()}
+        if len(self.currencies) > 1:
+            raise InputError(
+                f"{column.label} has lines in {some_of(sorted(self.currencies))}. Export one currency; or, if its "
+                f"prices are already converted, rename the column '{column.name}'."
+            )
 
     def _without_errors(self, name: str, column: Column) -> Column:
         """A failed formula is a blank, and is reported, in a column that a row can do without."""

@@ -151,7 +151,10 @@ def _fetch(session: Session, source: SourceSettings, reading: str, arrived: int)
     last = last_fetched(store, export, reading)
     spans = [(max(first, last - timedelta(source.look_back_days)) if last else first, yesterday)]
     if last and (asked := request.backfill or request.partitions) and asked[0] < spans[0][0]:
-        own = max(asked[0], first), min(asked[1], spans[0][0] - timedelta(1))
+        own = (
+            max(last_run.Partitions.noted(session.project).holding(asked[0]), first),
+            min(asked[1], spans[0][0] - timedelta(1)),
+        )
         spans = [own] if request.backfill and own[1] == asked[1] else [own, *spans]
     for number, (start, end) in enumerate(each for each in spans if each[0] <= each[1]):
         progress.working_on(f"fetching {source.name}")

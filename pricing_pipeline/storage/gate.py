@@ -80,11 +80,11 @@ def check_rejected_rows(store: Store, limit: float) -> Iterator[Finding]:
         faulty, harmless = store.rows(
             f"SELECT count(*) FILTER ({_AT_FAULT}), count(*) FILTER (NOT {_AT_FAULT}) {mine}"
         )[0]
-        if repeats := store.value(f"SELECT count(*) {mine} AND kind IN ('copy', 'header', 'return')"):
+        if repeats := store.value(f"SELECT count(*) {mine} AND kind IN ('copy', 'header')"):
             yield Finding(
                 "rejected_rows",
                 "info",
-                f"Left out of {table} as copies, headers, totals or net returns: {counted(repeats, 'line')}. "
+                f"Left out of {table} as copies, headers or totals: {counted(repeats, 'line')}. "
                 "They are listed in rejected_rows.",
             )
         yield from _check_set_apart(store) if table == "logs" else ()
@@ -112,14 +112,18 @@ def _check_set_apart(store: Store) -> Iterator[Finding]:
     """These are no fault, but a wrong mapping can look like them."""
     lines = store.value(f"SELECT sum(data_lines) FROM {CURRENT} WHERE kind = 'logs'")
     for kind, count, units, amount in store.rows(f"""
-        SELECT set_apart, count(*), coalesce(sum(units), 0), coalesce(sum(price * units), 0)
-        FROM staging.logs SEMI JOIN {CURRENT} USING (source) WHERE set_apart IS NOT NULL GROUP BY ALL ORDER BY ALL
+        SELECT kind, count(*), coalesce(sum(units) FILTER (day IS NOT NULL), 0),
+            coalesce(sum(price * units) FILTER (day IS NOT NULL), 0)
+        FROM (SELECT file AS label, line, kind FROM rejected_rows WHERE kind IN {(*SET_APART, "return")})
+        JOIN (SELECT label, line, date AS day, price, units FROM staging.logs JOIN {CURRENT} USING (source))
+            USING (label, line)
+        GROUP BY ALL ORDER BY ALL
     """):
         yield Finding(
             "rejected_rows",
-            "warning" if kind != "unsold" and count > _MANY_SET_APART * lines else "info",
+            "warning" if kind not in ("unsold", "return") and count > _MANY_SET_APART * lines else "info",
             f"Set apart as {kind}: {counted(count, 'line')}, with {units:,g} units for {amount:,.2f}. "
-            f"{SET_APART[kind]}",
+            f"{SET_APART.get(kind, 'Returns exceed sales in those periods.')}",
         )
 
 

@@ -8,7 +8,15 @@ import pandas as pd
 from pricing_pipeline.core.contracts.inputs import LINE_COLUMNS, SET_APART
 from pricing_pipeline.storage.store import Store, column_list, literal
 
-_OF_THE_ORDER = ("order_discount", "order_status", "cancelled_at", "product_name", "is_bare", "maybe_bundle")
+_OF_THE_ORDER = (
+    "order_discount",
+    "order_subtotal",
+    "order_status",
+    "cancelled_at",
+    "product_name",
+    "is_bare",
+    "maybe_bundle",
+)
 _TYPES = {
     "order_id": "VARCHAR",
     "store_id": "VARCHAR",
@@ -16,7 +24,7 @@ _TYPES = {
     "price": "DOUBLE",
     "display_price": "DOUBLE",
 }
-_SAME_ORDER = "PARTITION BY order_id, date, store_id, if(order_id IS NULL, line, 0)"
+_SAME_ORDER = "PARTITION BY order_id, date, store_id, if(order_id IS NULL, basket, 0)"
 _CUSTOM = r"^(custom (amount|sale)|montant personnalisé|importe personalizado)( - .*)?$"
 
 # Each step runs if the file has the column that it is listed under, and reads `lines`.
@@ -28,13 +36,22 @@ _STEPS = {
             if(order_id IS NULL, store_id, last_value(store_id IGNORE NULLS) OVER so_far) AS store_id
         ) FROM (
             SELECT * REPLACE (
-                if(date IS NULL AND problem IS NULL, last_value(order_id IGNORE NULLS) OVER (ORDER BY line), order_id)
-                AS order_id
+                if(date IS NULL AND problem IS NULL AND coalesce(product_id, product_name) IS NOT NULL,
+                    last_value(order_id IGNORE NULLS) OVER (ORDER BY line), order_id) AS order_id
             ) FROM lines
         ) WINDOW own AS (PARTITION BY order_id), so_far AS (own ORDER BY line)
     """,
+    # With no id, an order runs from one subtotal to the next.
+    "order_subtotal": """
+        SELECT * REPLACE (
+            if(coalesce(product_id, product_name) IS NULL, line, -count(order_subtotal) OVER (ORDER BY line)) AS basket
+        ) FROM lines
+    """,
     "order_status": f"""
-        SELECT * REPLACE (coalesce(order_status, max(order_status) OVER ({_SAME_ORDER})) AS order_status) FROM lines
+        SELECT * REPLACE (
+            if(order_status = 'return', -abs(units), units) AS units,
+            nullif(coalesce(order_status, max(order_status) OVER ({_SAME_ORDER})), 'return') AS order_status
+        ) FROM lines
     """,
     "cancelled_at": f"""
         SELECT * REPLACE (coalesce(max(cancelled_at) OVER ({_SAME_ORDER}), order_status) AS order_status) FROM lines
@@ -95,7 +112,7 @@ _JUDGED = f"""
         CASE
             WHEN is_header THEN NULL
             WHEN order_status != '' THEN order_status
-            WHEN {{are_orders}} AND product_id IS NULL AND date IS NOT NULL AND (problem IS NULL OR units IS NULL)
+            WHEN {{are_orders}} AND product_id IS NULL AND (problem IS NULL OR units IS NULL AND date IS NOT NULL)
                 THEN 'unnamed'
             WHEN problem IS NOT NULL THEN NULL
             WHEN units = 0 AND revenue != 0 OR {{are_orders}} AND regexp_matches(product_id, '{_CUSTOM}', 'i')
@@ -127,8 +144,8 @@ def _query(columns: Collection[str], roll_up: str | None) -> str:
     absent = "".join(f", NULL::{kind} AS {name}" for name, kind in types.items() if name not in columns)
     present = {*columns, *["bundle"] * ("maybe_bundle" in columns)}
     steps = [step for name, step in _STEPS.items() if name in present]
-    query = f"SELECT *{absent} FROM incoming"
+    query = f"SELECT *, line AS basket{absent} FROM incoming"
     for step in [*steps, _JUDGED.format(are_orders=roll_up == "orders", are_summed=bool(roll_up))]:
         query = f"FROM (WITH lines AS ({query}) {step})"
-    spent = {*LINE_COLUMNS, "paid", *{"is_bare", "maybe_bundle"}.intersection(columns)}
+    spent = {*LINE_COLUMNS, "paid", "basket", *{"is_bare", "maybe_bundle"}.intersection(columns)}
     return f"SELECT * EXCLUDE ({column_list(sorted(spent))}) {query}"

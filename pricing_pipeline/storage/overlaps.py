@@ -49,6 +49,25 @@ _SAME_FILES = """
     SELECT label, line, date, 'The lines of this day are a duplicate of those in ' || original || ', which are loaded.'
     FROM on_shared_dates JOIN originals USING (label, date, store) WHERE label != original
 """
+# Where two exports' shared orders have the same amounts, a product that was renamed between them is still one sale.
+_SAME_AMOUNTS = f"""
+    INSERT INTO found
+    WITH orders AS (
+        SELECT date, store, order_id, turn, min(label) AS label, sum(hash(price, units)::HUGEINT) AS amounts,
+            sum(hash(product_id)::HUGEINT) AS basket
+        FROM on_shared_dates WHERE order_id IS NOT NULL AND units > 0 GROUP BY ALL
+    ), pairs AS (
+        SELECT date, store, order_id, turn, lead(turn) OVER same AS other, lead(label) OVER same AS newer,
+            lead(amounts) OVER same = amounts AS is_alike, lead(basket) OVER same != basket AS is_renamed, amounts
+        FROM orders WINDOW same AS (PARTITION BY date, store, order_id ORDER BY turn) QUALIFY other IS NOT NULL
+    ), renamed AS (
+        FROM pairs WINDOW pair AS (PARTITION BY turn, other)
+        QUALIFY is_alike AND is_renamed AND avg(is_alike::INTEGER) OVER pair > {_MOST}
+            AND count(DISTINCT amounts) OVER pair >= {_FEWEST_LINES_TO_MATCH}
+    )
+    SELECT label, line, date, 'Order ' || order_id || ' is also in ' || newer || ', under other product ids.'
+    FROM on_shared_dates JOIN renamed USING (date, store, order_id, turn) WHERE units > 0
+"""
 # Two tills may each count from 1. Then one id is seldom the same basket in both, and the ids settle nothing.
 _REUSED_IDS = f"""
     UPDATE exports SET has_sound_ids = false WHERE turn IN (
@@ -237,7 +256,7 @@ def settle_overlaps(store: Store, settings: InputSettings) -> None:
 def _settle_lines(store: Store, settings: InputSettings) -> None:
     store.execute(_SAME_FILES)
     if store.rows("FROM staging.logs WHERE order_id IS NOT NULL LIMIT 1"):
-        store.execute(f"{_REUSED_IDS}; {_CUT_ORDERS}")
+        store.execute(f"{_SAME_AMOUNTS}; {_REUSED_IDS}; {_CUT_ORDERS}")
         _settle_cut_orders(store, settings)
         store.execute(f"{_CANCELLED_SINCE}; {_SAME_ORDERS}; {_MOVED_ORDERS}")
     all_have_ids = not store.rows("""

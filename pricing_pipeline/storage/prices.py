@@ -1,6 +1,6 @@
 """Prices for the lines that have none; and what the staged lines, taken together, show to be misread."""
 
-from pricing_pipeline.core.errors import InputError
+from pricing_pipeline.core.errors import TotalsError
 from pricing_pipeline.core.market.calendar import require_days_or_weeks
 from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.storage.staging import CURRENT, IS_ARCHIVED, queue_dates, staged_dates
@@ -41,7 +41,7 @@ _FILLED = f"""
 _LEAST_LINES = 20
 # Within a product, a total grows in step with the quantity, and comes to whole cents a unit. A price does neither.
 _TOTALS = f"""
-    WITH products AS (
+    WITH series AS (
         SELECT header, min(label) AS label, count(*) - 1 AS lines, regr_sxy(ln(price), ln(units)) AS together,
             regr_sxx(ln(price), ln(units)) AS of_units, regr_syy(ln(price), ln(units)) AS of_price,
             count(*) FILTER (units >= 3) AS several,
@@ -51,7 +51,7 @@ _TOTALS = f"""
         WHERE problem IS NULL AND units > 0 AND is_unpriced IS NOT TRUE AND header != ''
         GROUP BY header, product_id, store_id
     )
-    SELECT header, min(label) FROM products GROUP BY header
+    SELECT header, min(label) FROM series GROUP BY header
     HAVING sum(lines) >= {_LEAST_LINES} AND sum(together) > 4 * sqrt(sum(of_units) * sum(of_price) / sum(lines)) AND (
         sum(together) / sum(of_units) BETWEEN 0.6 AND 1.4 AND sum(together)^2 > 0.4 * sum(of_units) * sum(of_price)
         OR sum(several) >= {_LEAST_LINES} AND sum(in_cents) > 0.95 * sum(several)
@@ -76,7 +76,7 @@ def fill_prices(store: Store) -> None:
 
 def require_sense(store: Store, settings: InputSettings) -> None:
     for header, label in [] if settings.price_is_per_unit else store.rows(_TOTALS):
-        raise InputError(
+        raise TotalsError(
             f"{label}: '{header}' grows with the quantity, so it is a line's total and not a price per unit. Under "
             f'[columns], write revenue = "{header}" in place of price. If it really is per unit, set '
             "price_is_per_unit = true under [input]."

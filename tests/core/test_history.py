@@ -138,6 +138,12 @@ def test_a_promotion_is_split_into_its_own_lift_its_neighbours_and_the_dip():
     assert set(ledger.advice) == {"drop"}
 
 
+def test_a_neighbour_with_no_cost_still_counts():
+    logs = exact_promotions(8, 18, 28)
+    ledger = pp.review_promotions(logs.assign(unit_cost=logs.unit_cost.where(logs.product_id == 0)), None)
+    assert ledger.neighbours_gain.mean() == pytest.approx(-12e3, rel=0.03)
+
+
 def test_a_product_that_is_never_long_off_promotion_has_no_figure():
     ledger = pp.review_promotions(exact_promotions(*range(1, 39, 2)), None)
     assert len(ledger) == 19

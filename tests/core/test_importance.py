@@ -107,7 +107,10 @@ def test_unsupported_candidates_say_why(shop):
     assert "1.30" in reason(shop.logs, shop.products, 1.30)
     assert "No price was randomised" in reason(shop.logs[shop.logs.assignment_prob.isna()], shop.products, 1.0)
     capped = shop.products.assign(max_price=shop.products.list_price.where(shop.products.product_id == "P007"))
-    assert "(P007)" in reason(shop.logs, capped, 1.10)
+    is_above = shop.logs.price > shop.logs.product_id.map(capped.set_index("product_id").max_price)
+    assert "(P007)" in reason(shop.logs[~is_above], capped, 1.10)
+    # A limit that the draws broke was set after them, and leaves their evidence as it was.
+    pd.testing.assert_frame_equal(*(pp.evaluate(shop.logs, each, pp.Constant(1.1)) for each in (capped, shop.products)))
 
 
 def test_margin_is_never_revenue_in_disguise(shop):

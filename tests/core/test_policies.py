@@ -143,7 +143,7 @@ def test_contradictory_rules_name_the_product(shop):
 
 def test_a_plan_needs_evidence_and_stays_within_it(shop):
     history = pp.fit_demand(shop.logs[shop.logs.assignment_prob.isna()], shop.products)
-    with pytest.raises(pp.NotIdentifiedError, match="not randomised"):
+    with pytest.raises(pp.NotIdentifiedError, match="No price was set at random"):
         pp.optimal_plan(history)
     assert pp.optimal_plan(history, allow_observational=True).multiplier.max() <= 1
     narrow = shop.logs[

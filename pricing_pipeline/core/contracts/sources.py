@@ -8,7 +8,10 @@ if TYPE_CHECKING:  # listing the files must not wait for pandas
     import pandas as pd
 
 Kind = Literal["logs", "products", "prices", "skipped"]
-TOTAL = r"^((grand|sub)[ -]?)?(totals?|totale?|sum|summe|gesamt):?$"
+TOTAL = (
+    r"^(((grand|sub|daily|day|weekly|week|store|overall)[ -]?)?(totals?|totale?|sum|summe|gesamt)"
+    r"|all (products|items|stores|locations)):?$"
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Facts:
     headers: dict[str, str] = field(default_factory=dict)  # ours to its own
     unused: list[str] = field(default_factory=list)
     currency: str | None = None
+    currency_code: str | None = None  # from a column of its own
     first_day: int | None = None  # the number that start_date was taken to name
     start_key: str | None = None  # the entry of start_dates that dated it
     may_hold_data: bool = False  # though it was skipped

@@ -21,7 +21,7 @@ _POOLING = np.array([[0.0], [0.25], [0.5], [0.75]])
 _DRIFT_WEEKS = 20
 _ENOUGH_TO_DIFFER = 5
 _FREE_LEVEL = 100.0
-_AGREE_WITHIN = 1.5  # standard errors
+_AGREE_WITHIN = 2.0  # standard errors
 _MOST_PLACEBOS, _PLACEBO_ALARM = 4, 0.002
 _TINY = 1e-6
 

@@ -64,6 +64,7 @@ SALE_WEEKS = table(
 )
 _LEAST_CLEAN_WEEKS, _CLEAN_WITHIN_WEEKS = 2, 13
 _MOST_UNMEASURED = 0.2  # of a promotion's sales
+_DOUBT_OF_A_GUESSED_MARGIN = 0.25
 _NO_BASELINE = "There is no clean baseline: its products are nearly always on promotion, or just off one."
 _AVERAGES = (
     "Most cuts in price here rest on an order or two, so a promotion cannot be told from a bulk order or a coupon. "
@@ -143,7 +144,10 @@ def _earned(
     }
     if measure == "margin":
         net, regular = each_earns["revenue"]
-        each_earns["margin"] = np.nan_to_num(net - grid.cost), np.nan_to_num(regular - regular_cost)
+        # A neighbour with no cost still loses margin, so it is taken to have the shop's usual rate.
+        guessed = regular * np.nanmedian(regular_cost[:, 0] / regular[:, 0])
+        cost, regular_cost = (np.where(np.isnan(each), guessed, each) for each in (grid.cost, regular_cost))
+        each_earns["margin"] = net - cost, regular - regular_cost
     taken, columns = usual * np.expm1(baseline.beside) * ~spells.is_promoted * ~shares.is_rest, {}
     for outcome, (actual, regular) in each_earns.items():
         extra = shares.of(sold * actual - usual * regular, taken * regular)
@@ -161,12 +165,17 @@ def _earned(
         in_week = sum_weeks(sum_rows(sharing, worth), spells.week).astype(np.float32)
         noise += shock * worth * in_week[sharing][:, spells.week]
     by_chance = group_sum(shares.event, shares.of(noise), size)
+    if measure == "margin" and not grid.has_cost.all():
+        guessed = shares.of((sold * actual - usual * regular) * ~grid.has_cost[:, None])
+        by_guess = _DOUBT_OF_A_GUESSED_MARGIN * group_sum(shares.event, guessed, size)
+    else:
+        by_guess = np.zeros(size)
     own = events[shares.event]
     pieces = shares.series[own], spells.week[shares.period[own]], shares.of(usual * regular)[own]
-    variance = by_chance + baseline.variance(shares.event[own], *pieces, size)
+    variance = by_chance + by_guess**2 + baseline.variance(shares.event[own], *pieces, size)
     columns["ci_low"], columns["ci_high"] = _around(columns[f"extra_{measure}"], variance)
     together = baseline.variance(np.zeros(own.sum(), np.intp), *pieces, 1).item()
-    return pd.DataFrame(columns)[events], by_chance[events].sum() + together
+    return pd.DataFrame(columns)[events], by_chance[events].sum() + by_guess[events].sum() ** 2 + together
 
 
 def _around(estimate: Floats, variance: Floats | float) -> tuple[Floats, Floats]:
