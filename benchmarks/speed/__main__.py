@@ -8,12 +8,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import catalogues, comparisons, interfaces
+from benchmarks.speed import catalogues, comparisons, interfaces, releases
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.measure import ROOT
 
 PARTS = {
     "peers": comparisons.peers,
+    "release": releases.against_the_last_release,
     "runs": catalogues.runs,
     "categories": catalogues.categories,
     "interfaces": interfaces.interfaces,

@@ -13,6 +13,12 @@ def installed(work):
     return python.parent
 
 
+def last_release(work):
+    return _environment(
+        work / "released", sys.executable, "-c", ROOT / "constraints.txt", f"git+{ROOT.as_uri()}@dee1dd7"
+    ).parent
+
+
 def regression_peers(work):
     return _environment(work / "peers", sys.executable, "glum==3.4.1", "pyfixest==0.60.0", "pyarrow")
 

@@ -29,6 +29,7 @@ WHAT_IF = table(
     warning=text("Why the figures may be further off than the interval says.", nullable=True),
 )
 _SERIES_DRAWN, _GROUPS_DRAWN, _DRAWS = 60, 15, 120
+_OFF_BY = 0.1  # of what a category's series gain and lose; what it takes to hold in benchmarks.what_if
 _SAME = 1e-9
 
 
@@ -57,6 +58,19 @@ def value_change(fit: DemandFit, policy: Policy, days: int, cost_change: float =
             for each in (shops, sample)
         )
         low, high = np.quantile(by_draw - at_fit, [0.025, 0.975], axis=1)
+        # No category responds just as the model's terms say, and the more its sales shift, the more that matters.
+        shifted = np.linalg.norm(
+            group_sum(shop.groups.group, np.abs(change)) if shop.has("category") else change, axis=1
+        )
+        doubt = _OFF_BY * shifted * is_moved.any()
+        low, high = -np.hypot(low, doubt), np.hypot(high, doubt)
+        if shop.supply and shop.supply.adds_up[felt].any() and np.ptp(prices, axis=0).any():
+            # The model spreads stock evenly over the horizon, but a short cut may sell all that has piled up.
+            free = replace(shop.only(felt), supply=None)
+            steady = np.broadcast_to(today[felt], (periods, 1, len(felt)))
+            gap = (_totals(free, prices[..., felt], cost[felt]) - _totals(free, steady, free.unit_cost)).mean(axis=1)
+            gap = gap.sum(axis=1) - change.sum(axis=1)
+            low, high = low + gap.clip(max=0), high + gap.clip(min=0)
     total = change.sum(axis=1)
     figures = {"baseline": baseline.sum(axis=1), "change": total, "ci_low": total + low, "ci_high": total + high}
     figures["neighbours"] = change[:, ~(is_moved | is_dearer)].sum(axis=1)
