@@ -147,6 +147,15 @@ def test_valid_utf8_is_never_taken_for_windows_1252(tmp_path):
     assert list(read(tmp_path, "a.jsonl", "".join(line % name for name in names)).product_id) == names
 
 
+@pytest.mark.parametrize("ids", [("7", "8"), ("9007199254740993", "9007199254740992"), ("7", '"a"'), ('"a"', "7")])
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_json_lines_keep_each_id_and_line(tmp_path, ids, gap):
+    line = '{"date":"2024-01-01","product_id":%s,"price":1.234,"units":1}'
+    rows = read(tmp_path, "a.jsonl", gap.join(line % each for each in ids))
+    assert list(rows.product_id) == [each.strip('"') for each in ids]
+    assert (list(rows.line), list(rows.price)) == ([1, 1 + len(gap)], [1.234] * 2)
+
+
 def test_other_encodings_take_a_setting(tmp_path):
     assert (
         read(tmp_path, "a.csv", f"{HEADER}2024-01-01,Łódź,1,1".encode("cp1250"), encoding="cp1250").product_id[0]

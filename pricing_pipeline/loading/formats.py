@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow
+import pyarrow.json
 from charset_normalizer import from_bytes
 from pyarrow import parquet
 
@@ -127,7 +128,7 @@ def read_json_lines(blocks: Iterable[str], name: str, scratch: Path | None) -> I
     header: dict[str, None] = {}
     first_line, first_malformed, has_records = 1, None, False
     for text in blocks:
-        grid = _read_block(text, name, first_line)
+        grid = _read_even_block(text, name, first_line) or _read_block(text, name, first_line)
         header |= dict.fromkeys(grid.header)
         require_width(name, len(header))
         grids.append(grid)
@@ -141,6 +142,30 @@ def read_json_lines(blocks: Iterable[str], name: str, scratch: Path | None) -> I
     for grid in grids:
         by_key, blank = dict(zip(grid.header, grid.columns, strict=True)), [None] * len(grid.lines)
         yield replace(grid, header=list(header), columns=[by_key.get(key, blank) for key in header])
+
+
+def _read_even_block(text: str, name: str, first_line: int) -> Grid | None:
+    """At Arrow's speed, if each line is one flat object with the first line's keys and types."""
+    text = text.rstrip("\n")
+    lines = text.count("\n") + 1
+    if "[" in text or not lines == text.count("{") == text.count("}\n{") + 1:
+        return None
+    types = {int: pyarrow.float64(), float: pyarrow.float64(), bool: pyarrow.bool_()}
+    try:
+        first = json.loads(text[: text.find("}") + 1])
+        require_width(name, len(first))
+        schema = pyarrow.schema({key: types.get(type(cell), pyarrow.string()) for key, cell in first.items()})
+        options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")
+        table = pyarrow.json.read_json(io.BytesIO(text.encode()), parse_options=options)
+        table.validate(full=True)
+    except (ValueError, pyarrow.ArrowException):
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    numbers = (column.drop_null().to_numpy() for column in columns if column.type == pyarrow.float64())
+    # A long id would lose its last digits as a float.
+    if len(table) != lines or not all((np.abs(each) < 2**53).all() for each in numbers):
+        return None
+    return Grid(name, table.column_names, columns, np.arange(first_line, first_line + lines))
 
 
 def _read_block(text: str, name: str, first_line: int) -> Grid:
