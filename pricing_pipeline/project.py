@@ -109,6 +109,10 @@ class Project:
         ]
 
     @property
+    def undelivered_alerts(self) -> Path:
+        return self.folder / "undelivered_alerts.jsonl"
+
+    @property
     def answer_key(self) -> Path:
         return self.folder / "answer_key.csv"
 
@@ -152,7 +156,9 @@ def digest_of_text(text: str) -> str:
 
 
 def flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    if os.name == "nt" and path.is_dir():  # Windows cannot open a folder, and syncs only what it may write
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

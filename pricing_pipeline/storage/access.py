@@ -1,5 +1,6 @@
 """Open a project's working database, and publish the analysts' snapshot."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +18,7 @@ from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.project import Project, replacing, signature_of
 from pricing_pipeline.storage.layout import FORMAT_VERSION, bring_up_to_date, create_tables
-from pricing_pipeline.storage.store import DamagedError, Store, connect
+from pricing_pipeline.storage.store import STORAGE_VERSION, DamagedError, Store, connect, literal, quoted
 
 
 @contextmanager
@@ -118,9 +119,25 @@ def publish(project: Project, store: Store) -> None:
     """Readers that have the old snapshot open keep it; new ones get this one, whole."""
     store.execute("CHECKPOINT")
     with replacing(project.snapshot) as draft:
-        shutil.copyfile(store.path, draft)
+        _copy(store, draft)
         _seal(draft, project.snapshot)
     _note_published(project, store)
+
+
+def _copy(store: Store, draft: Path) -> None:
+    ((name, stored_as),) = store.rows(
+        "SELECT database_name, tags['storage_version'] FROM duckdb_databases() WHERE database_name = current_database()"
+    )
+    # A database keeps the storage version that it was made with, and Windows will not copy an open one.
+    if stored_as.startswith(STORAGE_VERSION) and os.name != "nt":
+        shutil.copyfile(store.path, draft)
+        return
+    draft.unlink(missing_ok=True)
+    store.execute(f"ATTACH {literal(str(draft))} AS draft (STORAGE_VERSION {literal(STORAGE_VERSION)})")
+    try:
+        store.execute(f"COPY FROM DATABASE {quoted(name)} TO draft; CHECKPOINT draft")
+    finally:
+        store.execute("DETACH draft")
 
 
 def publish_refusal(project: Project, store: Store, findings: pd.DataFrame) -> None:
@@ -153,7 +170,8 @@ def _from_snapshot(project: Project, target: Path) -> Iterator[Store]:
 
 
 def _seal(draft: Path, snapshot: Path) -> None:
-    draft.chmod(draft.stat().st_mode & ~0o222)
+    if os.name != "nt":  # where a read-only file cannot be replaced
+        draft.chmod(draft.stat().st_mode & ~0o222)
     # DuckDB would replay a log left by someone who wrote to the old snapshot onto the new one.
     _log_of(snapshot).unlink(missing_ok=True)
 

@@ -1,7 +1,6 @@
 """A database in which every write is one transaction, and every insert goes by column name."""
 
 import re
-import resource
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import duckdb
 import pandas as pd
 import pandera.pandas as pa
+import psutil
 import pyarrow
 
 from pricing_pipeline.core.contracts.tables import conform, dtype_of
@@ -23,6 +23,7 @@ _SQL_TYPES = {
     "datetime64[ns]": "DATE",
 }
 _NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+STORAGE_VERSION = "v1.0.0"  # analysts' tools lag behind ours
 _USUAL_GIB, _THREADS_PER_GIB = 2, 4
 _STORAGE_FAULTS = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 _UNREADABLE = (duckdb.InternalError, duckdb.SerializationException)
@@ -97,9 +98,10 @@ class Store:
 
     def _bytes_allowed(self) -> int:
         """DuckDB's own default follows the machine or container, but not the process's limits."""
-        caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
+        kinds = (psutil.RLIMIT_DATA, psutil.RLIMIT_AS) if psutil.LINUX else ()
+        caps = (psutil.Process().rlimit(kind)[0] for kind in kinds)
         default = self.value("SELECT parse_formatted_bytes(current_setting('memory_limit'))")
-        return int(min([default, *(cap for cap in caps if cap != resource.RLIM_INFINITY)]))
+        return int(min([default, *(cap for cap in caps if cap != psutil.RLIM_INFINITY)]))
 
     def recall(self, key: str) -> str | None:
         return self.value("SELECT value FROM staging.state WHERE key = ?", key)
@@ -129,7 +131,9 @@ class Store:
 @contextmanager
 def connect(path: Path, copy_of: Path | None = None, *, read_only: bool = False) -> Iterator[Store]:
     with _storage_faults(copy_of or path):
-        connection = duckdb.connect(path, read_only, config=dict(_NO_DOWNLOADS))
+        connection = duckdb.connect(
+            path, read_only, config={**_NO_DOWNLOADS, "storage_compatibility_version": STORAGE_VERSION}
+        )
     with connection:
         connection.execute("SET enable_progress_bar = false")
         yield Store(connection, path, copy_of or path)
