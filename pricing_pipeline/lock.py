@@ -28,9 +28,9 @@ def locked(project: Project, name: str = "lock") -> Iterator[None]:
         lock.release()
 
 
-def is_busy(project: Project) -> bool:
+def is_busy(project: Project, name: str = "lock") -> bool:
     try:
-        with FileLock(project.private / "lock", blocking=False) if project.private.exists() else nullcontext():
+        with FileLock(project.private / name, blocking=False) if project.private.exists() else nullcontext():
             return False
     except Timeout:
         return True

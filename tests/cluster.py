@@ -38,8 +38,8 @@ def services(folder):
     folder.mkdir()
     (settings,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.DOTALL)
     (folder / "dagster.yaml").write_text(settings)
-    with _redis(folder) as broker, postgres(folder) as database:
-        yield os.environ | {"DAGSTER_HOME": str(folder), "PRICING_BROKER_URL": broker, "DAGSTER_PG_URL": database}
+    with redis(folder) as broker, postgres(folder) as database:
+        yield os.environ | broker | {"DAGSTER_HOME": str(folder), "DAGSTER_PG_URL": database}
 
 
 @contextmanager
@@ -51,12 +51,17 @@ def worker(project, log, environment, *options):
 
 
 @contextmanager
-def _redis(folder):
-    port = free_port()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--requirepass", PASSWORD]
+def redis(folder, certified_as="127.0.0.1"):
+    """Over TLS. The environment that reaches it, and trusts its certificate."""
+    port, key, certificate = free_port(), folder / "redis.key", folder / "redis.crt"
+    names = ["-subj", "/CN=redis", "-addext", f"subjectAltName=IP:{certified_as}"]
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *names]
+    subprocess.run(request, capture_output=True, check=True)
+    tls = ["--tls-port", str(port), "--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no"]
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", "0", "--save", "", "--requirepass", PASSWORD, *tls]
     with running(command, folder / "redis.log", cwd=folder):
         wait_for(lambda: _answers(port))
-        yield f"redis://:{PASSWORD}@127.0.0.1:{port}/0"
+        yield {"PRICING_BROKER_URL": f"rediss://:{PASSWORD}@127.0.0.1:{port}/0", "SSL_CERT_FILE": str(certificate)}
 
 
 @contextmanager

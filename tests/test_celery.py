@@ -1,11 +1,12 @@
 """The same steps on Dagster's Celery executor, with a real Redis, a real PostgreSQL and two workers."""
 
+import os
 import signal
 import subprocess
 
 import pandas as pd
 import pytest
-from cluster import PASSWORD, kill, running, services, worker
+from cluster import PASSWORD, kill, redis, running, services, worker
 from helpers import PRICING, departments, query, run_ok, scalar, wait_for, write_project, write_shop
 
 pytestmark = pytest.mark.slow
@@ -18,7 +19,7 @@ import os, pathlib, time
 
 def policy(state):
     if "STALL" in os.environ:
-        pathlib.Path(os.environ["STALL"]).touch()
+        pathlib.Path(os.environ["STALL"]).write_text(str(os.getpid()))
         time.sleep(600)
     return 1.05
 """
@@ -69,6 +70,13 @@ def test_workers_give_the_same_tables_and_a_lost_one_loses_nothing(tmp_path):
                 worker(shared, tmp_path / "lost.log", environment | {"STALL": str(stalled)}) as lost,
                 running(command, tmp_path / "run.log", env=environment) as run,
             ):
+                os.kill(int(wait_for(lambda: stalled.exists() and stalled.read_text(), 400)), signal.SIGKILL)
+                assert (run.wait(120), lost.poll()) == (1, None)
+            stalled.unlink()
+            with (
+                worker(shared, tmp_path / "gone.log", environment | {"STALL": str(stalled)}) as lost,
+                running(command, tmp_path / "run.log", env=environment) as run,
+            ):
                 wait_for(stalled.exists, 400)
                 kill(lost)
                 run.send_signal(signal.SIGINT)
@@ -80,3 +88,13 @@ def test_workers_give_the_same_tables_and_a_lost_one_loses_nothing(tmp_path):
     assert_same_tables(shared, alone)
     assert scalar(shared, "SELECT count(*) FROM logs") == len(shop.logs) + 36
     assert not any(PASSWORD in log.read_text() for log in tmp_path.glob("*.log"))
+
+
+@pytest.mark.parametrize(("certified_as", "is_trusted"), [("127.0.0.1", False), ("127.0.0.2", True)])
+def test_a_queue_with_the_wrong_certificate_is_refused(tmp_path, certified_as, is_trusted):
+    shop = write_shop(tmp_path / "shop", departments({"a": "garden"}), ON_CELERY)
+    with services(tmp_path / "dagster") as environment, redis(tmp_path, certified_as) as wrong:
+        environment |= wrong if is_trusted else {"PRICING_BROKER_URL": wrong["PRICING_BROKER_URL"]}
+        done = subprocess.run([*PRICING, "run", shop], env=environment, capture_output=True, text=True, timeout=200)
+    assert (done.returncode != 0, "certificate verify failed" in done.stderr) == (True, True), done.stderr
+    assert PASSWORD not in done.stderr

@@ -11,15 +11,14 @@ import dagster as dg
 from pricing_pipeline import last_run
 from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.defs.alerts import alert_failed_run
+from pricing_pipeline.defs.dead_runs import ENDED, LAUNCHER_TAG, close_dead_launches, close_killed_commands
 from pricing_pipeline.defs.site import MODELS, REFRESH, Site
 from pricing_pipeline.graph.session import Request
-from pricing_pipeline.lock import is_busy
+from pricing_pipeline.lock import COMMAND_LOCK, is_busy, locked
 from pricing_pipeline.project import Project
 from pricing_pipeline.settings.file import load_settings
 from pricing_pipeline.storage.decisions import decided_span
 
-# On a run whose failure its launcher reports itself.
-LAUNCHER_TAG = "pricing/launched_in"
 _SETTLE_SECONDS, _SECONDS_BETWEEN_LOOKS = 1.0, 15
 _SECONDS_TO_GO_ON = 45  # Dagster's daemon looks at its backfills every 30
 _RECENT_RUNS = 100
@@ -102,12 +101,22 @@ def sensors_of(site: Site) -> list[dg.SensorDefinition]:
     @dg.run_failure_sensor(**looking("crashed_runs"))
     def crashed_runs(context: dg.RunFailureSensorContext) -> None:
         """Reports the failures that no step can: a run that was killed, or that never reached one."""
-        run = context.dagster_run
+        run, message = context.dagster_run, context.failure_event.message or ""
         is_reported = any(event.step_failure_data.user_failure_data for event in context.get_step_failure_events())
-        if site.owns(run) and not is_reported and LAUNCHER_TAG not in run.tags:
-            alert_failed_run(project, run.run_id, context.failure_event.message or "", context.log)
+        if site.owns(run) and not is_reported and message != ENDED and LAUNCHER_TAG not in run.tags:
+            alert_failed_run(project, run.run_id, message, context.log)
 
-    return [changed_files, backfilled_logs, crashed_runs]
+    @dg.sensor(**looking("dead_runs"))
+    def dead_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        """Closes the runs whose process has gone, so that they hold no place in the queue."""
+        if project.private.exists() and not is_busy(project, COMMAND_LOCK):
+            with locked(project, COMMAND_LOCK):
+                close_killed_commands(context.instance, project)
+        if site.has_own_ui:
+            close_dead_launches(context.instance, project)
+        return dg.SkipReason("It launches nothing.")
+
+    return [changed_files, backfilled_logs, crashed_runs, dead_runs]
 
 
 def _state_of(project: Project) -> str:

@@ -1,8 +1,11 @@
 """Dagster's Celery executor and its workers, set up for one project. Needs the `celery` extra."""
 
 import hashlib
+import logging
 import os
 import socket
+import ssl
+import warnings
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,6 +20,7 @@ from pricing_pipeline.settings.model import OperationSettings
 BROKER_VARIABLE = "PRICING_BROKER_URL"
 _WAREHOUSE_QUEUE = "dagster"  # where the executor sends a step that names no queue
 _SECONDS_TO_ANSWER = 2
+_LOG = logging.getLogger(__name__)
 
 
 def executor(project: Project, settings: OperationSettings) -> dg.ExecutorDefinition:
@@ -35,15 +39,44 @@ def serve_steps(project: Project, concurrency: int, *, with_warehouse: bool) -> 
     app = _app(project, load_settings(project.settings).operations)
     from dagster_celery.tasks import create_task
 
-    create_task(app)
+    create_task(app, base=_task_that_ends())
     os.environ |= {FOLDER_VARIABLE: str(project.folder.resolve())}
     queues = [SEGMENT_QUEUE, _WAREHOUSE_QUEUE] if with_warehouse else [SEGMENT_QUEUE]
     name = f"pricing-{os.getpid()}@{socket.gethostname()}"
     app.worker_main(["worker", "-Q", ",".join(queues), "-c", str(concurrency), "-n", name, "-l", "INFO"])
 
 
+def _task_that_ends() -> Any:
+    """After a task that failed, Dagster's executor waits for ever. One that ends with no events fails the run."""
+    from billiard.exceptions import WorkerLostError
+    from celery import Task
+    from celery.worker.request import Request
+
+    class Lost(Request):
+        def on_failure(self, exc_info: Any, *others: Any, **options: Any) -> None:
+            if not issubclass(exc_info.type, WorkerLostError):
+                super().on_failure(exc_info, *others, **options)
+                return
+            _LOG.error("A step's process was killed, perhaps for want of memory: %s", exc_info.exception)
+            self.task.backend.mark_as_done(self.id, [])
+            self.acknowledge()
+
+    class Step(Task):
+        Request = Lost
+
+        def __call__(self, *arguments: Any, **options: Any) -> Any:
+            try:
+                return self.run(*arguments, **options)
+            except Exception:
+                _LOG.exception("A step could not be started.")
+                return []
+
+    return Step
+
+
 def require_workers(project: Project, settings: OperationSettings) -> int:
     """How many there are. Without one for the warehouse, a run would wait for ever."""
+    warnings.filterwarnings("ignore", "Task name 'execute_plan'")  # dagster-celery registers its own task twice
     app = _app(project, settings)
     from kombu.exceptions import OperationalError
     from redis import RedisError
@@ -74,7 +107,11 @@ def _configuration(project: Project, settings: OperationSettings) -> dict[str, A
     # Projects that share a Redis must not take each other's steps.
     prefix = f"pricing:{hashlib.sha256(os.fsencode(project.folder.resolve())).hexdigest()[:12]}:"
     seconds = 60 * settings.lost_worker_minutes
+    # Left alone, Celery's broker checks no certificate, and its backend refuses to start.
+    checked = {"ssl_cert_reqs": int(ssl.CERT_REQUIRED), "ssl_check_hostname": True}
+    is_encrypted = os.environ.get(BROKER_VARIABLE, "").startswith("rediss://")
     return {
+        **(dict.fromkeys(("broker_use_ssl", "redis_backend_use_ssl"), checked) if is_encrypted else {}),
         "broker_transport_options": {"global_keyprefix": prefix, "visibility_timeout": seconds, "max_retries": 3},
         # A step stays in the queue until it is done, so that one on a lost worker is delivered again.
         "task_acks_late": True,

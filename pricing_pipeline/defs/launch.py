@@ -11,16 +11,20 @@ from sqlalchemy.exc import DatabaseError
 from pricing_pipeline import progress
 from pricing_pipeline.core.errors import PricingError, RunFailedError, counted
 from pricing_pipeline.defs import definitions_of
-from pricing_pipeline.defs.automation import LAUNCHER_TAG
+from pricing_pipeline.defs.alerts import alert_failed_run
 from pricing_pipeline.defs.cluster import require_workers
+from pricing_pipeline.defs.dead_runs import close_killed_commands, launcher_tag, watched
 from pricing_pipeline.defs.site import Site
 from pricing_pipeline.graph.session import Request
 from pricing_pipeline.project import Project
 
+_Outcome = dg.ExecuteInProcessResult | dg.JobExecutionResult
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 _INSTANCE_SETTINGS = """\
 telemetry:
   enabled: false
+run_monitoring:
+  enabled: true
 nux:
   enabled: false
 compute_logs:
@@ -32,27 +36,38 @@ compute_logs:
 def launch(project: Project, job: str, request: dict[str, Any]) -> None:
     """Call with the command's lock held."""
     site = Site.of(project.folder, has_own_ui=True)
-    config, tags = _QUIET | site.run_config(Request(**request)), {LAUNCHER_TAG: str(site.project.folder)[-200:]}
-    outcome: dg.ExecuteInProcessResult | dg.JobExecutionResult
+    config, tags = _QUIET | site.run_config(Request(**request)), launcher_tag(project)
     try:
-        with dg.DagsterInstance.from_config(str(dagster_home(project))) as instance:
-            _close_killed_runs(instance, tags)
-            if site.settings.operations.executor == "celery":
-                progress.say("celery", counted(require_workers(project, site.settings.operations), "worker"))
-                progress.working_on(f"{job}, on the workers")
-                arguments = {"folder": str(site.project.folder), "name": job}
-                rebuilt = dg.build_reconstructable_job(__name__, job_of.__name__, reconstructable_kwargs=arguments)
-                outcome = dg.execute_job(rebuilt, instance, config, tags)
-            else:
-                definition = job_of(str(project.folder), job)
-                outcome = definition.execute_in_process(config, instance, raise_on_error=False, tags=tags)
-    except DatabaseError as error:
-        raise PricingError(
-            f"Dagster could not record the run: {error.orig}. Free some disk space and run again; "
-            "if its history is damaged, delete .pricing/dagster."
-        ) from None
+        home = dagster_home(project)
+        with watched(project, home), dg.DagsterInstance.from_config(str(home)) as instance:
+            close_killed_commands(instance, project)
+            outcome = _execute(site, job, config, instance, tags)
+    except (DatabaseError, PricingError) as error:
+        message = str(error)
+        if isinstance(error, DatabaseError):
+            message = (
+                f"Dagster could not record the run: {error.orig}. Free some disk space and run again; "
+                "if its history is damaged, delete .pricing/dagster."
+            )
+        alert_failed_run(project, None, message)
+        raise PricingError(message) from None
     if not outcome.success:
+        if not any(event.step_failure_data.user_failure_data for event in outcome.get_step_failure_events()):
+            alert_failed_run(project, outcome.run_id, _cause_of(outcome))
         raise RunFailedError(_cause_of(outcome))
+
+
+def _execute(
+    site: Site, job: str, config: dict[str, Any], instance: dg.DagsterInstance, tags: dict[str, str]
+) -> _Outcome:
+    folder, operations = str(site.project.folder), site.settings.operations
+    if operations.executor != "celery":
+        return job_of(folder, job).execute_in_process(config, instance, raise_on_error=False, tags=tags)
+    progress.say("celery", counted(require_workers(site.project, operations), "worker"))
+    progress.working_on(f"{job}, on the workers")
+    arguments = {"folder": folder, "name": job}
+    rebuilt = dg.build_reconstructable_job(__name__, job_of.__name__, reconstructable_kwargs=arguments)
+    return dg.execute_job(rebuilt, instance, config, tags)
 
 
 def job_of(folder: str, name: str) -> dg.JobDefinition:
@@ -78,14 +93,7 @@ def dagster_home(project: Project) -> Path:
     return home
 
 
-def _close_killed_runs(instance: dg.DagsterInstance, origin: dict[str, str]) -> None:
-    """We hold the lock, so an unfinished run from the command line is dead."""
-    unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
-    for record in instance.get_run_records(dg.RunsFilter(statuses=unfinished, tags=origin)):
-        instance.report_run_failed(record.dagster_run, "The process ended before the run did.")
-
-
-def _cause_of(outcome: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> str:
+def _cause_of(outcome: _Outcome) -> str:
     for event in outcome.get_step_failure_events():
         failure = event.step_failure_data
         if failure.user_failure_data and failure.user_failure_data.description:

@@ -54,6 +54,7 @@ class Site:
     settings: Settings  # as they were when the definitions were loaded; a run reads them again
     partitions: Partitions
     report_url: str | None
+    has_own_ui: bool
 
     @classmethod
     def of(cls, folder: Path, prefix: str | None = None, *, has_own_ui: bool = False) -> Self:
@@ -63,7 +64,7 @@ class Site:
         with suppress(PricingError, OSError):
             settings = load_settings(project.settings)
         report_url = settings.operations.report_url or (project.url_of(project.report) if has_own_ui else None)
-        return cls(project, prefix, settings, Partitions.noted(project), report_url)
+        return cls(project, prefix, settings, Partitions.noted(project), report_url, has_own_ui)
 
     def key(self, asset: str) -> dg.AssetKey:
         return dg.AssetKey([self.prefix, asset] if self.prefix else asset)
