@@ -13,12 +13,12 @@ pytestmark = pytest.mark.slow
 
 SETTINGS = '[model]\nsegment_by = "department"\n[[candidates]]\nname = "mine"\npython = "mine.py:policy"\n'
 ON_CELERY = '[operations]\nexecutor = "celery"\n'
-# On a worker that has STALL set, it hangs in the middle of a segment, so that the worker is sure to die there.
+# On a worker that has STALL set, it hangs once in the middle of a segment, so that the worker is sure to die there.
 POLICY = """
 import os, pathlib, time
 
 def policy(state):
-    if "STALL" in os.environ:
+    if "STALL" in os.environ and not os.path.exists(os.environ["STALL"]):
         pathlib.Path(os.environ["STALL"]).write_text(str(os.getpid()))
         time.sleep(600)
     return 1.05
@@ -62,9 +62,12 @@ def test_workers_give_the_same_tables_and_a_lost_one_loses_nothing(tmp_path):
             run_ok(alone)
             assert_same_tables(shared, alone)
 
-            new = {"new.csv": shop.logs.query("date == date.max()").assign(date="2025-02-17", assignment_id=None)}
-            run_ok(write_project(alone, new))
-            write_project(shared, new)
+            def add(day):
+                new = {f"{day}.csv": shop.logs.query("date == date.max()").assign(date=day, assignment_id=None)}
+                run_ok(write_project(alone, new))
+                write_project(shared, new)
+
+            add("2025-02-17")
             published = (shared / "warehouse.duckdb").read_bytes()
             with (
                 worker(shared, tmp_path / "lost.log", environment | {"STALL": str(stalled)}) as lost,
@@ -73,6 +76,7 @@ def test_workers_give_the_same_tables_and_a_lost_one_loses_nothing(tmp_path):
                 os.kill(int(wait_for(lambda: stalled.exists() and stalled.read_text(), 400)), signal.SIGKILL)
                 assert (run.wait(120), lost.poll()) == (1, None)
             stalled.unlink()
+            add("2025-02-18")
             with (
                 worker(shared, tmp_path / "gone.log", environment | {"STALL": str(stalled)}) as lost,
                 running(command, tmp_path / "run.log", env=environment) as run,
@@ -86,7 +90,7 @@ def test_workers_give_the_same_tables_and_a_lost_one_loses_nothing(tmp_path):
             done = launch()
             assert done.returncode == 0, done.stderr
     assert_same_tables(shared, alone)
-    assert scalar(shared, "SELECT count(*) FROM logs") == len(shop.logs) + 36
+    assert scalar(shared, "SELECT count(*) FROM logs") == len(shop.logs) + 72
     assert not any(PASSWORD in log.read_text() for log in tmp_path.glob("*.log"))
 
 
