@@ -64,7 +64,7 @@ def test_workers_give_the_same_tables_and_a_lost_one_loses_nothing(tmp_path):
 
             def add(day):
                 new = {f"{day}.csv": shop.logs.query("date == date.max()").assign(date=day, assignment_id=None)}
-                run_ok(write_project(alone, new))
+                write_project(alone, new)
                 write_project(shared, new)
 
             add("2025-02-17")
@@ -77,6 +77,7 @@ def test_workers_give_the_same_tables_and_a_lost_one_loses_nothing(tmp_path):
                 assert (run.wait(120), lost.poll()) == (1, None)
             stalled.unlink()
             add("2025-02-18")
+            run_ok(alone)
             with (
                 worker(shared, tmp_path / "gone.log", environment | {"STALL": str(stalled)}) as lost,
                 running(command, tmp_path / "run.log", env=environment) as run,
