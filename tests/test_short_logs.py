@@ -1,6 +1,7 @@
 """Any valid log, however short, gives a report that says what is missing."""
 
 from functools import partial
+from html import unescape
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,7 @@ def test_a_small_log_gives_a_report(tmp_path, seed):
     assert loaded.logs.units.sum() == logs.units.sum()
     build(tmp_path, "warehouse")
     verdict = query(tmp_path, "FROM verdict").fillna("").iloc[0]
-    assert verdict.headline in (tmp_path / "report.html").read_text()
+    assert verdict.headline in unescape((tmp_path / "report.html").read_text())
     assert not {"nan", "inf"} & set(" ".join(verdict).replace("+", " ").split())
     if len(logs) < 20:
         assert verdict.tone != "plan"
