@@ -1,8 +1,7 @@
 """Loading holds a block at a time, and DuckDB keeps to its share."""
 
-import resource
-
 import pandas as pd
+import psutil
 import pyarrow
 import pytest
 
@@ -21,6 +20,6 @@ def test_inserted_blocks_are_let_go_before_the_commit():
 
 @pytest.mark.parametrize(("setting", "cap_gib", "limit"), [(None, 2, "512.0 MiB"), (3, 2, "3.0 GiB")])
 def test_duckdb_takes_a_quarter_of_a_small_allowance_unless_told(monkeypatch, setting, cap_gib, limit):
-    monkeypatch.setattr(resource, "getrlimit", lambda _: (cap_gib * 2**30,) * 2)
+    monkeypatch.setattr(psutil.Process, "rlimit", lambda *_: (cap_gib * 2**30,) * 2)
     with scratch_store(setting) as store:
         assert store.value("SELECT current_setting('memory_limit')") == limit

@@ -35,7 +35,7 @@ def reported(folder):
     terminal = Terminal()
     with terminal._console.capture() as shown:
         terminal.show(last_run.read(Project(folder)), Project(folder))
-    assert f"{first} {query(folder, 'FROM verdict').dates.item()}" in " ".join(shown.get().split())
+    assert f"{first} {query(folder, 'FROM verdict').dates.item()}" in " ".join(shown.get().replace("`", "").split())
     return page, first
 
 

@@ -125,7 +125,7 @@ def test_identification_names_the_cause(shop):
     assert "only sitewide" in causes(history, products)
     daily, rising = generate_shop(0, Recipe(hold_days=1)), generate_shop(0, Recipe(long_run=1.5, anchor="none"))
     assert "redrawn too often" in causes(daily.logs, daily.products)
-    assert "positive slope" in causes(rising.logs, rising.products)
+    assert "sales rise with price" in causes(rising.logs, rising.products)
     sold = history[history.units > 0]
     assert "derived from quantity" in causes(
         sold.assign(price=(sold.price * sold.units**0.95).round(2) / sold.units), None
