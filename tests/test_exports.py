@@ -99,8 +99,18 @@ EXPORTS = {
                 "Cart Discount Amount": LINES.units,
                 "Item Name": LINES.product_id,
                 "Quantity (- Refund)": LINES.units,
-                "Item Cost": LINES.price + 1,
+                "Item Cost": LINES.price,
+                "Order Refund Amount": LINES.price,
             }
+        )
+    },
+    "woocommerce, with refunded items": {
+        "a.csv": LINES[["order_id"]].assign(
+            order_date=LINES.date,
+            item_sku=LINES.product_id,
+            item_quantity=LINES.units + LINES.index % 2,
+            item_total=LINES.total + LINES.price * (LINES.index % 2),
+            item_refunded=LINES.price * (LINES.index % 2),
         )
     },
     "amazon, dated by name": {
@@ -159,6 +169,29 @@ def test_shopify_orders(tmp_path, monkeypatch, block_size):
         11: "unnamed",
     }
     assert "error" not in loaded.severities("rejected_rows")
+
+
+@pytest.mark.parametrize(
+    ("refund", "mugs", "teas", "revenue"),
+    [
+        (0, 2, 1, 54),
+        (9.9, 1, 1, 45),  # a mug, with its tax
+        (24.8, 0, 1, 36),  # both, and the shipping
+        (39.6, 2, 0, 18),
+        (5, 2, 1, 54),  # the shipping
+        (3.3, 2, 1, 51),  # for a chipped rim
+    ],
+)
+def test_a_partial_refund_comes_off(tmp_path, refund, mugs, teas, revenue):
+    orders = f"""\
+Name,Financial Status,Subtotal,Shipping,Total,Discount Amount,Created at,Lineitem quantity,Lineitem name,\
+Lineitem price,Refunded Amount
+#1,partially_refunded,54,5,64.4,6,2026-01-05,2,Mug,10,{refund}
+#1,,,,,,2026-01-05,1,Tea,40,
+#2,paid,10,5,16,0,2026-01-06,1,Jam,10,0
+"""
+    assert f"revenue   {revenue + 10:.2f}" in initialised(tmp_path, {"orders.csv": orders})
+    assert Loaded(tmp_path).logs.groupby("product_id").units.sum().to_dict() == {"Jam": 1, "Mug": mugs, "Tea": teas}
 
 
 def test_an_order_cancelled_in_a_later_export_leaves(tmp_path):

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 
 from pricing_pipeline.core.contracts.inputs import JOINED_BY
@@ -18,6 +18,7 @@ class System:
     known_by: list[str]
     columns: dict[str, list[str]]
     roll_up: str | None = None
+    unless: dict[str, str] = field(default_factory=dict)
 
     def mapping(self, header: Collection[str]) -> dict[str, str]:
         spelt = {name_key(name): name.strip() for name in header}
@@ -27,6 +28,7 @@ class System:
                 for each in theirs
             ]
             for ours, theirs in self.columns.items()
+            if ours not in self.unless or name_key(self.unless[ours]) not in spelt
         }
         return {ours: next(filter(None, theirs)) for ours, theirs in found.items() if any(theirs)}
 

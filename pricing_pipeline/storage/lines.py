@@ -11,6 +11,7 @@ from pricing_pipeline.storage.store import Store, column_list, literal
 _OF_THE_ORDER = (
     "order_discount",
     "order_subtotal",
+    "order_refund",
     "order_status",
     "cancelled_at",
     "product_name",
@@ -26,6 +27,9 @@ _TYPES = {
 }
 _SAME_ORDER = "PARTITION BY order_id, date, store_id, if(order_id IS NULL, basket, 0)"
 _CUSTOM = r"^(custom (amount|sale)|montant personnalisé|importe personalizado)( - .*)?$"
+
+_WORTH = "greatest(price * units - coalesce(discount, 0), 0)"
+_IS_WHOLE = "units > 0 AND round({0} / each) BETWEEN 1 AND units AND abs({0} - round({0} / each) * each) < 0.016"
 
 # Each step runs if the file has the column that it is listed under, and reads `lines`.
 _STEPS = {
@@ -89,11 +93,38 @@ _STEPS = {
             coalesce(discount, 0) + coalesce(left_to_spread * worth / nullif(sum(worth) OVER ({_SAME_ORDER}), 0), 0)
             AS discount
         ) FROM (
-            SELECT *, greatest(price * units - coalesce(discount, 0), 0) AS worth, greatest(0, least(
+            SELECT *, {_WORTH} AS worth, greatest(0, least(
                 coalesce(max(abs(order_discount)) OVER own, 0) - coalesce(sum(discount) OVER own, 0),
                 round(sum(worth) OVER own - max(order_subtotal) OVER own, 6)
             )) AS left_to_spread
             FROM lines WINDOW own AS ({_SAME_ORDER})
+        )
+    """,
+    # A refund names no line. It goes to one whose units it pays for, with or without shipping, and else to all.
+    "order_refund": f"""
+        SELECT * EXCLUDE (worth, each, shipping, with_tax, amounts, fitting) REPLACE (CASE
+            WHEN count(fitting) OVER own > 0 THEN if(line = min(line) FILTER (fitting > 0) OVER own, fitting, 0)
+            WHEN abs(amounts[2]) > 0.016 THEN amounts[1] * worth / nullif(sum(worth) OVER own, 0) END AS refunded
+        ) FROM (
+            SELECT *, {_WORTH} AS worth, worth / nullif(units, 0) AS each,
+                coalesce(max(order_shipping) OVER own, 0) AS shipping,
+                greatest((max(order_total) OVER own - shipping) / nullif(sum(worth) OVER own, 0), 1) AS with_tax,
+                [max(abs(order_refund)) OVER own / with_tax, (max(abs(order_refund)) OVER own - shipping) / with_tax]
+                    AS amounts,
+                list_filter(amounts, lambda amount: {_IS_WHOLE.format("amount")})[1] AS fitting
+            FROM lines WINDOW own AS ({_SAME_ORDER})
+        ) WINDOW own AS ({_SAME_ORDER})
+    """,
+    # Whole units have come back. Any other amount lowers the price paid, as a coupon does.
+    "refunded": f"""
+        SELECT * EXCLUDE (each, back, returned) REPLACE (
+            units - returned AS units, if(returned > 0, NULL, revenue) AS revenue,
+            if(returned > 0, discount * (1 - returned / units), coalesce(discount, 0) + back) AS discount
+        ) FROM (
+            SELECT *, {_WORTH} / nullif(units, 0) AS each,
+                if(order_status != '' OR units <= 0, 0, coalesce(abs(refunded), 0)) AS back,
+                if({_IS_WHOLE.format("back")}, round(back / each), 0) AS returned
+            FROM lines
         )
     """,
 }
@@ -142,7 +173,7 @@ def _query(columns: Collection[str], roll_up: str | None) -> str:
         name: "DOUBLE" if str(each.dtype) == "float64" else "VARCHAR" for name, each in LINE_COLUMNS.items()
     }
     absent = "".join(f", NULL::{kind} AS {name}" for name, kind in types.items() if name not in columns)
-    present = {*columns, *["bundle"] * ("maybe_bundle" in columns)}
+    present = {*columns, *["bundle"] * ("maybe_bundle" in columns), *["refunded"] * ("order_refund" in columns)}
     steps = [step for name, step in _STEPS.items() if name in present]
     query = f"SELECT *, line AS basket{absent} FROM incoming"
     for step in [*steps, _JUDGED.format(are_orders=roll_up == "orders", are_summed=bool(roll_up))]:
