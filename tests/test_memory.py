@@ -4,7 +4,9 @@ import pandas as pd
 import psutil
 import pyarrow
 import pytest
+from helpers import ORDERS, Loaded, order_lines, plain_shop, write_decisions, write_project
 
+from pricing_pipeline.storage import logs
 from pricing_pipeline.storage.access import scratch_store
 
 
@@ -23,3 +25,14 @@ def test_duckdb_takes_a_quarter_of_a_small_allowance_unless_told(monkeypatch, se
     monkeypatch.setattr(psutil.Process, "rlimit", lambda *_: (cap_gib * 2**30,) * 2)
     with scratch_store(setting) as store:
         assert store.value("SELECT current_setting('memory_limit')") == limit
+
+
+@pytest.mark.parametrize("settings", [ORDERS, ORDERS + 'period = "week"\n'])
+def test_loading_in_batches_gives_the_same_rows(tmp_path, monkeypatch, settings):
+    rows = plain_shop(products=6, list_weeks=1, drawn_weeks=4, daily=3)
+    lines = order_lines(rows.assign(price=rows.price.round() - 0.01))[["date", "product_id", "price", "units"]]
+    folders = [write_decisions(write_project(tmp_path / name, {"a.csv": lines}, settings), rows) for name in "ab"]
+    whole = Loaded(folders[0])
+    monkeypatch.setattr(logs, "_ROWS_AT_ONCE", 10)
+    pd.testing.assert_frame_equal(Loaded(folders[1]).logs, whole.logs)
+    assert whole.logs.assignment_prob.notna().mean() > 0.5

@@ -28,7 +28,9 @@ _ROWS_DROPPED = f"""
     WITH old AS (
         SELECT DISTINCT replaced_by AS file, date, product_id FROM staging.logs JOIN staging.sources USING (source)
         WHERE replaced_by IS NOT NULL AND problem IS NULL
-    ), new AS NOT MATERIALIZED (FROM staging.logs SEMI JOIN {CURRENT} USING (source))
+    ), new AS NOT MATERIALIZED (
+        FROM staging.logs SEMI JOIN {CURRENT} USING (source) SEMI JOIN old USING (date)
+    )
     SELECT file, count(DISTINCT date), count(DISTINCT product_id), unnest(min((date, product_id))),
         count(*) <= greatest({_FEW_ROWS}, {_FEW_OF_THE_ROWS} * (SELECT count(*) FROM logs))
             AND bool_and(date IN (SELECT date FROM new)) IS TRUE
@@ -192,7 +194,8 @@ def check_sources(store: Store, settings: Settings) -> Iterator[Finding]:
         yield _info(f"Columns not used: {some_of(unused, 20)}. To use one, name it under [columns].")
     for week in partial_weeks(store, settings.input):
         yield _info(f"The lines cover only part of the week from {week}, so the models leave it out.")
-    for file, dates, products, first, product, are_few in store.rows(_ROWS_DROPPED):
+    is_any_replaced = store.count("staging.sources WHERE replaced_by IS NOT NULL")
+    for file, dates, products, first, product, are_few in store.rows(_ROWS_DROPPED) if is_any_replaced else ():
         yield (_info if are_few else _warning)(
             f"{file} was corrected, and no longer has {counted(dates, 'date')} of {counted(products, 'product')}, such "
             f"as {product} on {first}. Those rows are gone."

@@ -16,7 +16,22 @@ from pricing_pipeline.storage.staging import CURRENT, IS_ARCHIVED, control_colum
 from pricing_pipeline.storage.store import Store, column_list, quoted
 from pricing_pipeline.storage.zeros import fill_zeros, remove_zeros
 
-_ROWS_VALIDATED_AT_ONCE = 500_000
+_ROWS_AT_ONCE = 500_000
+_MOST_BATCHES = 20  # each may scan all the staged lines
+# Ranges of dates that cut no period and no hold.
+_BATCHES = f"""
+    WITH days AS (
+        SELECT date AS day, count(*) AS lines FROM staging.logs SEMI JOIN reloading USING (date) GROUP BY date
+    ), holds AS (SELECT DISTINCT date, until FROM assignments), starts AS (
+        SELECT day, lines, (SELECT min({{period}}) FROM holds WHERE start BETWEEN {{period}} AND until) AS held, start
+        FROM (SELECT day, lines, {{period}} AS start FROM (SELECT *, day AS date FROM days))
+    )
+    SELECT min(day), max(day) FROM (
+        SELECT day, sum(lines) OVER (ORDER BY coalesce(held, start))
+            // greatest($1, sum(lines) OVER () // {_MOST_BATCHES}) AS batch
+        FROM starts
+    ) GROUP BY batch ORDER BY batch
+"""
 # A period that sold nothing, and gave no price, is taken to have charged any that was drawn for it.
 _AT_THE_PRICE_ASSIGNED = f"""
     UPDATE built AS sale SET price = decision.price
@@ -93,7 +108,7 @@ def match_controls(store: Store, controls: Sequence[str]) -> None:
 
 def load_logs(store: Store, dates: Collection[date], controls: Sequence[str], settings: InputSettings) -> list[date]:
     """Replaces the periods and the holds that these dates fall in, and returns their dates."""
-    schema, period, are_orders = logs_schema(controls), period_of(settings), settings.roll_up == "orders"
+    period = period_of(settings)
     store.execute(
         f"""
         CREATE OR REPLACE TEMP TABLE reloading AS
@@ -107,11 +122,6 @@ def load_logs(store: Store, dates: Collection[date], controls: Sequence[str], se
         list(dates),
     )
     in_range = "date IN (FROM reloading)"
-    values = [
-        column_list([name for name in schema.columns if name not in ("date", *controls)]),
-        *(f"{quoted(control_column(name))} AS {quoted(name)}" for name in controls),
-    ]
-
     with store.transaction():
         remove_zeros(store)
         for table in ("logs", "rejected_rows", "staging.loaded", "staging.waiting_dates"):
@@ -119,24 +129,38 @@ def load_logs(store: Store, dates: Collection[date], controls: Sequence[str], se
         store.execute(f"""
             INSERT INTO rejected_rows BY NAME
             SELECT label AS file, line, reason, 'copy' AS kind, 'logs' AS input, {period} AS date
-            FROM (FROM staging.copies WHERE {in_range}) ORDER BY file, line;
-            CREATE OR REPLACE TEMP VIEW batch AS
-            SELECT label AS "@label", line AS "@line", date AS "@day",
-                {period} AS date, {", ".join(values)}
-            FROM staging.logs JOIN {CURRENT} USING (source) ANTI JOIN staging.copies USING (label, line)
-            WHERE problem IS NULL AND {in_range}
+            FROM (FROM staging.copies WHERE {in_range}) ORDER BY file, line
         """)
-        rows = roll_up(store, schema, settings) if settings.roll_up else _one_row_per_key(store, schema)
-        store.execute(f"CREATE OR REPLACE TEMP TABLE built AS {rows} ORDER BY date, product_id, store_id")
-        store.execute(_AT_THE_PRICE_ASSIGNED.format(period=period))
-        join_decisions(store, "built", are_orders=are_orders)
-        _validate(store, schema, controls, has_arms=settings.roll_up == "visits")
-        store.execute('INSERT INTO logs BY NAME SELECT * EXCLUDE ("@lines") FROM built')
-        store.execute('INSERT INTO staging.loaded SELECT date, sum("@lines"), count(*) FROM built GROUP BY date')
-        store.execute("DROP TABLE built")
-        if are_orders:
+        for first, last in store.rows(_BATCHES.format(period=period), _ROWS_AT_ONCE):
+            _load_batch(store, f"{in_range} AND date BETWEEN '{first}' AND '{last}'", controls, settings)
+        if settings.roll_up == "orders":
             fill_zeros(store, controls)
     return [day for (day,) in store.rows("FROM reloading ORDER BY date")]
+
+
+def _load_batch(store: Store, in_range: str, controls: Sequence[str], settings: InputSettings) -> None:
+    schema, period = logs_schema(controls), period_of(settings)
+    values = [
+        column_list([name for name in schema.columns if name not in ("date", *controls)]),
+        *(f"{quoted(control_column(name))} AS {quoted(name)}" for name in controls),
+    ]
+    store.execute(f"""
+        CREATE OR REPLACE TEMP VIEW batch AS
+        SELECT label AS "@label", line AS "@line", date AS "@day", {period} AS date, {", ".join(values)}
+        FROM (FROM staging.logs WHERE {in_range}) JOIN {CURRENT} USING (source)
+        ANTI JOIN staging.copies USING (label, line) WHERE problem IS NULL
+    """)
+    rows = roll_up(store, schema, settings) if settings.roll_up else _one_row_per_key(store, schema)
+    # Not temporary: that would stay in memory, uncompressed, until the commit.
+    store.execute(f"CREATE OR REPLACE TABLE built AS {rows} ORDER BY date, product_id, store_id")
+    store.execute(_AT_THE_PRICE_ASSIGNED.format(period=period))
+    join_decisions(store, "built", are_orders=settings.roll_up == "orders")
+    _validate(store, schema, controls, has_arms=settings.roll_up == "visits")
+    store.execute("""
+        INSERT INTO logs BY NAME SELECT * EXCLUDE ("@lines") FROM built;
+        INSERT INTO staging.loaded SELECT date, sum("@lines"), count(*) FROM built GROUP BY date;
+        DROP TABLE built
+    """)
 
 
 def _one_row_per_key(store: Store, schema: pa.DataFrameSchema) -> str:
@@ -178,7 +202,7 @@ def _validate(store: Store, schema: pa.DataFrameSchema, controls: Sequence[str],
     schema.unique = [*(schema.unique or ()), *["price"] * has_arms]
     batches = store.rows(f"""
         SELECT min(date), max(date) FROM (
-            SELECT date, sum(count(*)) OVER (ORDER BY date) // {_ROWS_VALIDATED_AT_ONCE} AS batch
+            SELECT date, sum(count(*)) OVER (ORDER BY date) // {_ROWS_AT_ONCE} AS batch
             FROM built GROUP BY date
         ) GROUP BY batch
     """)
