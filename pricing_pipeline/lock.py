@@ -10,6 +10,7 @@ from pricing_pipeline.project import Project
 
 # Commands take turns by this one, since on Celery the project's own lock passes from step to step.
 COMMAND_LOCK = "command.lock"
+UI_LOCK = "ui.lock"  # held while `pricing ui` runs
 
 
 @contextmanager

@@ -1,8 +1,11 @@
 """Commands and their arguments. Each imports its work when called, so that --help is instant."""
 
+import gc
 import io
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -212,6 +215,17 @@ def worker(folder: Path, warehouse: bool, concurrency: int) -> None:
     serve_steps(Project(folder), concurrency, with_warehouse=warehouse)
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """What imports make lasts as long as the process, and searching it for garbage takes a tenth of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run(
     project: Project, then: tuple[str, dict[str, Any]] | None = None, *, is_quiet: bool = False, **request: Any
 ) -> None:
@@ -228,8 +242,8 @@ def _run(
             progress.say("up to date", "no file or setting has changed")
         for job, asked in [*jobs, then] if then else jobs:
             progress.working_on("starting Dagster")
-            from pricing_pipeline.defs.launch import launch
-
+            with _uncollected():
+                from pricing_pipeline.defs.launch import launch
             launch(project, job, asked)
         note = last_run.read(project)
     if not is_quiet:

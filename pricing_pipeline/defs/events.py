@@ -17,6 +17,8 @@ from pricing_pipeline.storage.store import sql_type
 
 DATA_VERSION = "dagster/data_version"
 UP_TO_DATE = "up_to_date"
+# On a command's run. Dagster takes some milliseconds to record a date, so `pricing ui` records the old ones instead.
+LEAVES_OLD_DATES, _LATEST_DATES = "pricing/leaves_old_dates", 250
 _ROWS_OF_A_TABLE, _ROWS_OF_A_DATE, _ROWS_OF_A_CHECK = 10, 5, 50
 _COPIED_FROM = {"logs": "raw_logs", "checked_logs": "logs"}
 
@@ -45,36 +47,65 @@ def report_dates(
     context: Context, site: Site, session: Session, own: Sequence[date], loaded: Sequence[date]
 ) -> Iterator[dg.AssetMaterialization]:
     """Gives the run's own partitions their rows, and reports every other that is loaded and does not show as such."""
+    for day, metadata in _metadata_of_dates(session, own).items():
+        context.add_asset_metadata(metadata, partition_key=str(day))  # type: ignore[union-attr]
+    latest = _LATEST_DATES if LEAVES_OLD_DATES in context.run.tags else None
+    yield from dates_to_report(context.instance, site, session, own, loaded, latest)
+
+
+def dates_to_report(
+    instance: dg.DagsterInstance,
+    site: Site,
+    session: Session,
+    own: Sequence[date] = (),
+    loaded: Sequence[date] = (),
+    latest: int | None = None,
+) -> Iterator[dg.AssetMaterialization]:
+    """Of those that Dagster has never shown, only the `latest` so many dates of the logs."""
     store, key, partitions = session.store, site.key("logs"), Partitions.noted(session.project)
-    counts, others = dict(store.rows("SELECT date, count(*) FROM logs GROUP BY date")), set()
-    if counts:
-        dates = {*counts, *partitions.between(partitions.first, partitions.end or date.today())}
-        shown = context.instance.get_status_by_partition(key, list(map(str, dates)), partitions_definition(partitions))
-        others = {day for day in dates if (shown or {}).get(str(day)) != dg.AssetPartitionStatus.MATERIALIZED}
-        others |= dates.intersection(map(partitions.holding, loaded))
-        others -= {*own, *map(partitions.holding, waiting_dates(store))}
-    first_rows = store.frame(
-        f"""
-        SELECT unnest(rows, recursive := true) FROM (
-            SELECT arg_min(logs, (product_id, store_id), {_ROWS_OF_A_DATE}) AS rows FROM logs
-            WHERE date IN (SELECT unnest(?::DATE[])) GROUP BY date
+    logged, version = (
+        [day for (day,) in store.rows("SELECT DISTINCT date FROM logs")],
+        session.built("logs").get("version"),
+    )
+    if not (logged and version):
+        return
+    dates = sorted({*logged, *partitions.between(partitions.first, partitions.end or date.today())})
+    status = instance.get_status_by_partition(key, list(map(str, dates)), partitions_definition(partitions)) or {}
+    changed, first = set(map(partitions.holding, loaded)), dates[-latest:][0] if latest else date.min
+    due = {
+        day
+        for day in dates
+        if (
+            day in changed
+            if status.get(str(day)) == dg.AssetPartitionStatus.MATERIALIZED
+            else day >= first or status.get(str(day))
         )
+    }
+    due -= {*own, *map(partitions.holding, waiting_dates(store))}
+    for day, metadata in _metadata_of_dates(session, sorted(due)).items():
+        yield dg.AssetMaterialization(key, partition=str(day), metadata=metadata, tags={DATA_VERSION: version})
+
+
+def _metadata_of_dates(session: Session, dates: Sequence[date]) -> dict[date, dict[str, Any]]:
+    if not dates:
+        return {}
+    wanted = "FROM logs WHERE date IN (SELECT unnest(?::DATE[])) GROUP BY date"
+    counts = dict(session.store.rows(f"SELECT date, count(*) {wanted}", dates))
+    first_rows = session.store.frame(
+        f"""
+        SELECT unnest(rows, recursive := true)
+        FROM (SELECT arg_min(logs, (product_id, store_id), {_ROWS_OF_A_DATE}) AS rows {wanted})
         """,
-        [*own, *others],
+        dates,
     ).dropna(axis="columns", how="all")
     previews: dict[str, list[Mapping[str, Any]]] = {}
     for record in _records(first_rows):
         previews.setdefault(record["date"], []).append(record)
-
-    def metadata(day: date) -> dict[str, Any]:
-        preview = {"preview": _table_of(previews[str(day)], first_rows.columns)} if day in counts else {}
-        return {"dagster/partition_row_count": counts.get(day, 0), **preview}
-
-    for day in own:
-        context.add_asset_metadata(metadata(day), partition_key=str(day))  # type: ignore[union-attr]
-    tags = {DATA_VERSION: session.built("logs")["version"]}
-    for day in sorted(others):
-        yield dg.AssetMaterialization(key, partition=str(day), metadata=metadata(day), tags=tags)
+    return {
+        day: {"dagster/partition_row_count": counts.get(day, 0)}
+        | ({"preview": _table_of(previews[str(day)], first_rows.columns)} if day in counts else {})
+        for day in dates
+    }
 
 
 def checks_of_step(step: Step) -> Mapping[str, str]:

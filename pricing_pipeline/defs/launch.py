@@ -14,9 +14,12 @@ from pricing_pipeline.defs import definitions_of
 from pricing_pipeline.defs.alerts import alert_failed_run
 from pricing_pipeline.defs.cluster import require_workers
 from pricing_pipeline.defs.dead_runs import close_killed_commands, launcher_tag, watched
+from pricing_pipeline.defs.events import LEAVES_OLD_DATES, dates_to_report
 from pricing_pipeline.defs.site import Site
-from pricing_pipeline.graph.session import Request
+from pricing_pipeline.graph.session import Request, open_session
+from pricing_pipeline.lock import UI_LOCK, is_busy
 from pricing_pipeline.project import Project
+from pricing_pipeline.steps import STEPS
 
 _Outcome = dg.ExecuteInProcessResult | dg.JobExecutionResult
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -37,6 +40,8 @@ def launch(project: Project, job: str, request: dict[str, Any]) -> None:
     """Call with the command's lock held."""
     site = Site.of(project.folder, has_own_ui=True)
     config, tags = _QUIET | site.run_config(Request(**request)), launcher_tag(project)
+    if not (os.environ.get("DAGSTER_HOME") or is_busy(project, UI_LOCK)):
+        tags[LEAVES_OLD_DATES] = "true"
     try:
         home = dagster_home(project)
         with watched(project, home), dg.DagsterInstance.from_config(str(home)) as instance:
@@ -91,6 +96,16 @@ def dagster_home(project: Project) -> Path:
             instance.all_instigator_state()
         draft.rename(home)
     return home
+
+
+def record_old_dates(project: Project, home: Path) -> None:
+    """Those that commands have left out of Dagster's history."""
+    if project.store.exists():
+        with dg.DagsterInstance.from_config(str(home)) as instance, open_session(project, STEPS) as session:
+            if events := list(dates_to_report(instance, Site.of(project.folder), session)):
+                progress.say("recording", f"{counted(len(events), 'loaded date')} in Dagster's history")
+            for event in events:
+                instance.report_runless_asset_event(event)
 
 
 def _cause_of(outcome: _Outcome) -> str:

@@ -14,10 +14,13 @@ from threading import Thread
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
+from filelock import FileLock, Timeout
+
 from pricing_pipeline import progress
-from pricing_pipeline.defs.launch import dagster_home
+from pricing_pipeline.core.errors import PricingError
+from pricing_pipeline.defs.launch import dagster_home, record_old_dates
 from pricing_pipeline.last_run import Partitions
-from pricing_pipeline.lock import COMMAND_LOCK, locked
+from pricing_pipeline.lock import COMMAND_LOCK, UI_LOCK, locked
 from pricing_pipeline.project import FOLDER_VARIABLE, HOST, UI_VARIABLE, Project
 
 # Dagster files the switches of schedules and sensors under this name, so it must never change.
@@ -36,8 +39,13 @@ def serve(project: Project, port: int) -> None:
     """Runs `dagster dev` in this process, so that a signal to it stops everything that it started."""
     project.require()
     project = Project(project.folder.resolve())
+    running = FileLock(project.private / UI_LOCK, blocking=False)
     with locked(project, COMMAND_LOCK):
         home = dagster_home(project)
+        with suppress(PricingError):  # a run says what is wrong with the project
+            record_old_dates(project, home)
+        with suppress(Timeout):
+            running.acquire()
     os.environ |= {
         FOLDER_VARIABLE: str(project.folder),
         UI_VARIABLE: "1",

@@ -145,7 +145,7 @@ def model_segment(project: Project, segment: Segment, steps: Mapping[str, Step],
                     result = _run(step, inputs)
                     tables = result.tables | {"findings": findings_table(result.findings, step.name)}
                     for schema in (*step.tables, FINDINGS):
-                        splitting.write_table(store, schema, tables.get(str(schema.name)), segment.name, draft)
+                        splitting.write_table(schema, tables.get(str(schema.name)), segment.name, draft)
                     (draft / "figures.json").write_text(json.dumps(result.figures))
                     for name, text in result.pages.items():
                         (draft / name).write_bytes(text.encode())

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from pricing_pipeline import last_run
 from pricing_pipeline.core.errors import PricingError
 from pricing_pipeline.graph.candidates import files_of, instructions_of
-from pricing_pipeline.graph.step import Step, with_ancestors
+from pricing_pipeline.graph.step import ProjectStep, Step, with_ancestors
 from pricing_pipeline.lock import locked
 from pricing_pipeline.project import Project, digest_of_text
 from pricing_pipeline.settings.file import load_settings
@@ -50,6 +50,8 @@ class Session:
         self.project, self.store, self.steps, self.run_id = project, store, steps, run_id
         self.request = Request()
         self.settings_as_read = last_run.state_of([project.settings])
+        self._built: dict[str, str | None] = dict(store.rows("FROM staging.state WHERE key LIKE 'asset:%'"))
+        self._contents: dict[str, object] = {}  # they hold until a step that has one runs
 
     @cached_property
     def settings(self) -> Settings:
@@ -77,25 +79,35 @@ class Session:
         return found
 
     def built(self, name: str) -> dict[str, str]:
-        return dict(json.loads(self.store.recall(f"asset:{name}") or "{}"))
+        return dict(json.loads(self._built.get(f"asset:{name}") or "{}"))
 
     @contextmanager
     def building(self, step: Step) -> Iterator[None]:
         """An asset whose step fails, or is killed, is behind."""
-        self.store.remember(f"asset:{step.name}", None)
+        self._note_built(step, None)
         watches = step.watches
         before = watches and watches(self.project)
-        yield
+        try:
+            yield
+        finally:
+            if isinstance(step, ProjectStep) and step.content:
+                self._contents.clear()
         # Files that others write are noted as they were at the start, so that a change meanwhile is not missed.
         files = watches(self.project) if watches and step.writes_watched_files else before
         built = {"version": self.version(step.name), "files": files, "run_id": self.run_id}
-        self.store.remember(f"asset:{step.name}", json.dumps(built))
+        self._note_built(step, json.dumps(built))
+
+    def _note_built(self, step: Step, built: str | None) -> None:
+        self.store.remember(f"asset:{step.name}", built)
+        self._built[f"asset:{step.name}"] = built
 
     def _versions(self, *names: str) -> dict[str, str]:
         versions: dict[str, str] = {}
         for step in with_ancestors(self.steps, names):
             if step.content:
-                content = step.content(self)
+                if step.name not in self._contents:
+                    self._contents[step.name] = step.content(self)
+                content = self._contents[step.name]
             else:
                 deps = [versions.get(name) or self.built(name).get("version") for name in step.deps]
                 content = code_version(), self.instructions, deps

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 import pandera.pandas as pa
+import pyarrow
+from pyarrow import parquet
 
 from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCT_HISTORY, PRODUCTS
@@ -15,10 +17,11 @@ from pricing_pipeline.core.errors import InputError, counted
 from pricing_pipeline.core.experiments.options import UNIT_COLUMNS
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.storage.staging import CURRENT, group_column
-from pricing_pipeline.storage.store import Store, column_definitions, literal, quoted
+from pricing_pipeline.storage.store import Store, arrow_schema, literal, quoted
 
 Rows = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]  # logs, products and their history
 MAX_SEGMENTS = 2_000
+_ROWS_HELD_BY_A_THREAD = 120_000
 WHOLE_SHOP, NO_SEGMENT = "(all)", "(none)"
 _SEGMENT = text("The value of the segment_by column; (all) without one.")
 SEGMENT_SERIES = table(
@@ -143,6 +146,7 @@ def rows_of(store: Store, segment: str, since: date = date.min) -> Rows:
 def export_rows(store: Store, folders: Mapping[str, Path], scratch: Path) -> None:
     """Fills each segment's folder with a folder for each table, in one pass over the logs."""
     wanted = 'SELECT unnest($1::VARCHAR[]) AS "@segment", unnest(range(len($1::VARCHAR[]))) AS number_of_segment'
+    store.execute(f"SET partitioned_write_flush_threshold = {_ROWS_HELD_BY_A_THREAD}")
     for name, rows in _WITH_SEGMENTS.items():
         store.execute(
             f"""
@@ -174,14 +178,13 @@ def product_ids(store: Store) -> list[str]:
     return [product for (product,) in store.rows("SELECT DISTINCT product_id FROM logs")]
 
 
-def write_table(
-    store: Store, schema: pa.DataFrameSchema, rows: pd.DataFrame | None, segment: str, folder: Path
-) -> None:
-    store.execute(f"CREATE OR REPLACE TEMP TABLE outgoing ({column_definitions(schema.columns)})")
+def write_table(schema: pa.DataFrameSchema, rows: pd.DataFrame | None, segment: str, folder: Path) -> None:
+    typed = arrow_schema(schema)
+    table = typed.empty_table()
     if rows is not None and len(rows):
-        store.insert("outgoing", conform(rows, schema))
-    path = folder / f"{schema.name}.parquet"
-    store.execute("COPY (SELECT *, $1::VARCHAR AS segment FROM outgoing) TO $2", segment, str(path))
+        table = pyarrow.Table.from_pandas(conform(rows, schema), preserve_index=False).cast(typed)
+    table = table.append_column("segment", pyarrow.repeat(segment, len(table)))
+    parquet.write_table(table, folder / f"{schema.name}.parquet", store_schema=False)
 
 
 def attach_results(store: Store, schemas: Sequence[pa.DataFrameSchema], folders: Sequence[Path]) -> None:

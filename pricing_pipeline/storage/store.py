@@ -22,6 +22,7 @@ _SQL_TYPES = {
     "bool": "BOOLEAN",
     "datetime64[ns]": "DATE",
 }
+_ARROW_TYPES = {"VARCHAR": "string", "DOUBLE": "double", "BIGINT": "int64", "BOOLEAN": "bool", "DATE": "date32"}
 _NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 STORAGE_VERSION = "v1.0.0"  # analysts' tools lag behind ours
 _USUAL_GIB, _THREADS_PER_GIB = 2, 4
@@ -154,6 +155,10 @@ def column_list(names: Sequence[str] | Mapping[str, object]) -> str:
 
 def sql_type(column: pa.Column) -> str:
     return str((column.metadata or {}).get("sql_type", _SQL_TYPES[dtype_of(column)]))
+
+
+def arrow_schema(schema: pa.DataFrameSchema) -> pyarrow.Schema:
+    return pyarrow.schema((name, _ARROW_TYPES[sql_type(column)]) for name, column in schema.columns.items())
 
 
 def column_definitions(columns: Mapping[str, pa.Column]) -> str:

@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import ndtr
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints
 
@@ -39,7 +39,9 @@ def next_reference(anchor: Anchor, memory: Floats | float, reference: Floats, pr
 
 def rate(family: Family, score: Floats) -> Floats:
     """Expected units per unit of exposure."""
-    return expit(score) if family == "binomial" else np.exp(np.minimum(score, _LARGEST_SCORE))
+    if family == "poisson":
+        return np.exp(np.minimum(score, _LARGEST_SCORE))
+    return 1 / (1 + np.exp(np.minimum(-score, _LARGEST_SCORE)))  # SciPy's expit takes twice as long
 
 
 def net_price(price: Floats, tax_rate: Floats) -> Floats:

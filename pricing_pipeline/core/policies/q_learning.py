@@ -4,7 +4,7 @@
 
 Tables start at zero, and are trained on sampled sales. Every setting and series steps together, and the steps must
 be taken in turn, so each does as little as it can: expected sales are read from a fine grid of references, and their
-noise is a Poisson draw at list price, made in advance and rescaled to have a Poisson's variance at the price charged.
+noise is one of some Poisson draws at list price, made in advance and rescaled to a Poisson's variance at the price.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ from pricing_pipeline.core.policies.rules import Menu
 
 BAND_EDGES = np.array([0.90, 0.96, 1.02, 1.08])  # of reference over list price
 _BAND_WIDTH = 0.06
-_GRID_POINTS = 120
+_GRID_POINTS, _DRAWS_OF_NOISE = 120, 500
 _RUNGS_AT_ONCE = 4000  # over all series; bounds the grid's memory
 STEP, EXPLORATION, OPENING = 0.15, 0.2, (0.88, 1.12)
 
@@ -67,7 +67,7 @@ def train(shop: Shop, menu: Menu, trainings: Sequence[Training] = TEXTBOOK, seed
 
 def _train_block(shop: Shop, menu: Menu, trainings: Sequence[Training], random: np.random.Generator) -> Floats:
     """(settings, series, bands, rungs)"""
-    count, rewards = len(shop.list_price), _Rewards(shop, menu)
+    count, rewards = len(shop.list_price), _Rewards(shop, menu, random)
     values = np.tile(np.where(menu.allowed.T, 0.0, -np.inf)[:, None], (len(trainings), 1, len(BAND_EDGES) + 1, 1))
     discount, episodes, length = (
         np.array([getattr(each, name) for each in trainings]) for name in ("discount", "episodes", "periods")
@@ -94,7 +94,7 @@ def _train_block(shop: Shop, menu: Menu, trainings: Sequence[Training], random: 
 class _Rewards:
     """The mean and the spread of a period's reward: by weekday, a flat (series, rungs, points) grid of each."""
 
-    def __init__(self, shop: Shop, menu: Menu) -> None:
+    def __init__(self, shop: Shop, menu: Menu, random: np.random.Generator) -> None:
         self.shop, self.multipliers = shop, menu.multipliers.T
         low, high = min(menu.multipliers.min(), OPENING[0]), max(menu.multipliers.max(), OPENING[1])
         # A reference is at point int(reference * scale). The bands' edges are multiples of their width.
@@ -109,12 +109,14 @@ class _Rewards:
         units, per_unit = [shop.units(day, price, reference) for day in range(7)], shop.earned_per_unit(price)
         self.mean = [shop.earned(day, price, reference).T.ravel() for day in range(7)]
         self.spread = [(np.sqrt(each) * per_unit).T.ravel() for each in units]
-        self._usual = np.array([shop.units(day, shop.list_price, shop.list_price) for day in range(7)])
+        usual = np.array([shop.units(day, shop.list_price, shop.list_price) for day in range(7)])
+        # Poisson visits that convert by chance give Poisson units.
+        draws = random.poisson(usual[:, None], (7, _DRAWS_OF_NOISE, len(usual[0]))).astype(float)
+        self._noise = ratio(draws - draws.mean(axis=1, keepdims=True), draws.std(axis=1, keepdims=True))
 
     def noise(self, weekdays: Ints, random: np.random.Generator) -> Floats:
-        """(periods, series), with mean 0 and variance 1. Poisson visits that convert by chance give Poisson units."""
-        usual = self._usual[weekdays]
-        return ratio(random.poisson(usual) - usual, np.sqrt(usual))
+        """(periods, series), with mean 0 and variance 1."""
+        return self._noise[weekdays, random.integers(_DRAWS_OF_NOISE, size=len(weekdays))]
 
 
 class _Learners:
