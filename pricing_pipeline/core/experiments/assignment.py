@@ -11,11 +11,10 @@ from pricing_pipeline.core.demand.baseline import ON_SALE_DAYS
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.errors import InputError
-from pricing_pipeline.core.experiments import strategies
 from pricing_pipeline.core.experiments.learning import evidence_for, learn
 from pricing_pipeline.core.experiments.options import DrawOptions, Strategy
 from pricing_pipeline.core.experiments.planning import assumed_fit
-from pricing_pipeline.core.experiments.strategies import bounded
+from pricing_pipeline.core.experiments.strategies import Arms, bounded, wanted_by
 from pricing_pipeline.core.experiments.units import Draw, taking_part, unit_names
 from pricing_pipeline.core.market.equation import net_price
 from pricing_pipeline.core.market.ladder import probabilities_text, shelf_price
@@ -118,26 +117,15 @@ def probabilities(
         raise InputError(
             f"{options.strategy} needs unit_cost to tell which price earns most. Without costs, use the split."
         )
-    split = np.array(options.probabilities or np.ones(len(is_open)))[:, None] * is_open
     strategy: Strategy = options.strategy or "model_thompson"
-    if strategy == "model_thompson" and fit:
-        wanted = strategies.model_thompson(fit, menu, is_open, random)
-    elif strategy in ("split", "model_thompson") or not (panel.randomised & panel.trusted).any():
-        wanted, strategy = split, "split"
-    else:
-        arms = strategies.Arms.of(panel, menu.multipliers, np.nan_to_num(margins))
-        if strategy == "epsilon_greedy":
-            wanted = strategies.epsilon_greedy(arms, is_open, options.epsilon)
-        else:
-            wanted = (
-                strategies.ucb1(arms, is_open)
-                if strategy == "ucb1"
-                else strategies.beta_thompson(arms, is_open, random)
-            )
+    learned: DemandFit | Arms | None = fit if strategy == "model_thompson" else None
+    if strategy not in ("split", "model_thompson") and (panel.randomised & panel.trusted).any():
+        learned = Arms.of(panel, menu.multipliers, np.nan_to_num(margins))
+    wanted, split = (wanted_by(options, each, menu, is_open, random) for each in (learned, None))
     chances = bounded(
         np.where(has_cost, wanted, split), is_open, options.floor, options.ceiling, panel.catalogue["product_id"]
     )
-    return chances, np.where(has_cost, strategy, "split")
+    return chances, np.where(has_cost & (learned is not None), strategy, "split")
 
 
 def distinct_rungs(menu: Menu, is_open: Bools) -> Bools:

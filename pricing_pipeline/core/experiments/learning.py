@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from pricing_pipeline.core.arrays import Bools, Floats, Ints
 from pricing_pipeline.core.checks.identification import doubts_about
 from pricing_pipeline.core.checks.proxy import pending_rows, with_proxy
 from pricing_pipeline.core.checks.reward_rate import check_reward_rate
@@ -44,12 +45,16 @@ def evidence_for(panel: Panel, options: DrawOptions, date: np.datetime64) -> Pan
     """The rows that a decision on this date may learn from, discounted by their age."""
     pending = pending_rows(panel, options.reward_delay_days, date)
     panel = with_proxy(panel.trusting(panel.trusted & ~pending), pending)
-    age = (panel.n_periods - 1 - panel.period) * panel.calendar.period_days
-    recency_weight = options.discount ** age.astype(float)
-    is_recent = (age < (options.window_days or np.inf)) & (recency_weight > _LEAST_RECENCY_WEIGHT)
+    recency_weight, is_recent = recency((panel.n_periods - 1 - panel.period) * panel.calendar.period_days, options)
     return replace(
         panel, trusted=panel.trusted & is_recent, recency_weight=recency_weight if options.discount < 1 else None
     )
+
+
+def recency(age: Ints, options: DrawOptions) -> tuple[Floats, Bools]:
+    """What sales so many days old count for, and whether they count at all."""
+    weight = options.discount ** age.astype(float)
+    return weight, (age < (options.window_days or np.inf)) & (weight > _LEAST_RECENCY_WEIGHT)
 
 
 def learn(panel: Panel, model: ModelOptions) -> DemandFit | None:

@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pricing_pipeline.core.arrays import Bools, Floats, group_codes, group_first, group_sum, ratio
+from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
 from pricing_pipeline.core.demand.outcome import CERTAIN
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.demand.sample import sales_of
 from pricing_pipeline.core.errors import InputError, some_of
 from pricing_pipeline.core.evaluation.simulator import Uncertainty
+from pricing_pipeline.core.experiments.options import DrawOptions
 from pricing_pipeline.core.market.draws import draws_of
 from pricing_pipeline.core.market.equation import net_price
 from pricing_pipeline.core.market.ladder import charges
@@ -51,7 +52,12 @@ class Arms:
                 opens_draw * (1 if panel.recency_weight is None else panel.recency_weight[rows]),
             )
         )
-        category = panel.category_of_product[panel.product_of_series]
+        category, has_traffic = panel.category_of_product[panel.product_of_series], bool((sales.exposure > 1).any())
+        seen = cls(sales.family == "binomial", units, exposure, draws, unit_margin)
+        return seen.with_prior(category, has_traffic=has_traffic)
+
+    def with_prior(self, category: Ints, *, has_traffic: bool) -> Self:
+        units, exposure = self.units, self.exposure
 
         def pooled(values: Floats) -> Floats:
             return group_sum(category, values)[..., category]
@@ -59,14 +65,31 @@ class Arms:
         own = ratio(units.sum(axis=0), exposure.sum(axis=0))
         usual = np.where(own > 0, own, ratio(pooled(units.sum(axis=0)), pooled(exposure.sum(axis=0))))
         lift = (pooled(units) + 1) / (pooled(exposure * own) + 1)
-        is_binomial = sales.family == "binomial"
-        prior = np.clip(usual * lift, 0.01, 0.99 if is_binomial else np.inf)
-        strength = _PRIOR_EXPOSURE if (sales.exposure > 1).any() else _PRIOR_EXPOSURE / 10
-        return cls(is_binomial, units + strength * prior, exposure + strength, draws, unit_margin)
+        prior = np.clip(usual * lift, 0.01, 0.99 if self.is_binomial else np.inf)
+        strength = _PRIOR_EXPOSURE if has_traffic else _PRIOR_EXPOSURE / 10
+        return replace(self, units=units + strength * prior, exposure=exposure + strength)
 
     @property
     def mean_margin(self) -> Floats:
         return self.units / self.exposure * self.unit_margin
+
+
+def wanted_by(
+    options: DrawOptions,
+    learned: DemandFit | Arms | None,
+    menu: Menu,
+    is_open: Bools,
+    random: np.random.Generator,
+    samples: int = _SAMPLES,
+) -> Floats:
+    """In proportion to each rung's probability. With nothing learned, that is the split."""
+    if learned is None:
+        return np.array(options.probabilities or np.ones(len(is_open)))[:, None] * is_open
+    if isinstance(learned, DemandFit):
+        return model_thompson(learned, menu, is_open, random)
+    if options.strategy == "epsilon_greedy":
+        return epsilon_greedy(learned, is_open, options.epsilon)
+    return ucb1(learned, is_open) if options.strategy == "ucb1" else beta_thompson(learned, is_open, random, samples)
 
 
 def epsilon_greedy(arms: Arms, is_open: Bools, epsilon: float) -> Floats:
@@ -80,9 +103,9 @@ def ucb1(arms: Arms, is_open: Bools) -> Floats:
     return _share_best((scaled + bonus)[None], is_open)
 
 
-def beta_thompson(arms: Arms, is_open: Bools, random: np.random.Generator) -> Floats:
+def beta_thompson(arms: Arms, is_open: Bools, random: np.random.Generator, samples: int) -> Floats:
     """Beta posteriors of conversion, or gamma ones of units where there is no traffic, times the unit margin."""
-    shape = (_SAMPLES, *arms.units.shape)
+    shape = (samples, *arms.units.shape)
     if arms.is_binomial:
         rate = random.beta(arms.units, arms.exposure - arms.units, shape)
     else:
@@ -137,14 +160,14 @@ def bounded(wanted: Floats, is_open: Bools, floor: float, ceiling: float, names:
             f"{some_of(np.array(names)[is_impossible], 3)} would need. "
             f"Keep floor at most {1 / rungs:.3g}, and ceiling at least that."
         )
-    wanted = np.maximum(wanted, 1e-100)
+    wanted, series = np.maximum(wanted, 1e-100), np.arange(len(count))
 
-    def at(log_scale: Floats) -> Floats:
-        return np.clip(np.exp(log_scale) * wanted, floor, ceiling) * is_open
+    def at(scale: Floats) -> Floats:
+        return np.clip(scale * wanted, floor, ceiling) * is_open
 
-    low, high = np.full(len(count), -50.0), np.full(len(count), 250.0)
-    for _ in range(70):
-        middle = (low + high) / 2
-        is_short = at(middle).sum(axis=0) < 1
-        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
-    return np.where(count == 1, is_open, at(high))
+    # The sum is linear in the scale, between the points at which a rung leaves the floor or meets the ceiling.
+    points = np.sort(np.vstack([floor / wanted, ceiling / wanted]), axis=0)
+    totals = at(points[:, None]).sum(axis=1)
+    above = np.clip(np.sum(totals < 1 - 1e-12, axis=0), 1, len(points) - 1)
+    (low, high), (short, enough) = (each[[above - 1, above], series] for each in (points, totals))
+    return np.where(count == 1, is_open, at(low + (high - low) * ratio(1 - short, enough - short)))

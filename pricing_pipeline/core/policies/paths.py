@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 import numpy as np
+from scipy.special import ndtri, pdtr
 
 from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.market.shop import Shop
@@ -78,8 +79,16 @@ def sample_sales(shop: Shop, prices: Floats, random: np.random.Generator) -> tup
 
     By the inverse distribution, so that a better price never sells less on the same random numbers.
     """
-    from scipy.stats import poisson  # slow to import, and only learners need it
-
     mean, traffic = shop.units_along(prices), shop.visits_only().units_along(prices)
-    buyers, others = poisson.ppf(random.uniform(1e-12, 1, (2, *mean.shape)), [mean, np.maximum(traffic - mean, 0)])
+    means = np.array([mean, np.maximum(traffic - mean, 0)])
+    buyers, others = poisson_quantile(random.uniform(1e-12, 1 - 1e-12, means.shape), means)
     return buyers, buyers + others if shop.family == "binomial" else traffic
+
+
+def poisson_quantile(share: Floats, mean: Floats) -> Floats:
+    """Stepping from a skewed normal's. scipy.stats takes ten times as long, and half a second to import."""
+    z = ndtri(share)
+    count = np.maximum(np.rint(mean + np.sqrt(mean) * z + (z**2 - 1) / 6), 0)
+    while (step := (pdtr(count, mean) < share) * 1 - (pdtr(count - 1, mean) >= share)).any():
+        count += step
+    return count
