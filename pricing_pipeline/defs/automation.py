@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import dagster as dg
 
@@ -26,13 +27,13 @@ _RECENT_RUNS = 100
 
 def schedules_of(site: Site) -> list[dg.ScheduleDefinition]:
     project, operations = site.project, site.settings.operations
+    hour, minute = map(int, operations.run_at.split(":"))
 
     def every_day(name: str, *, is_on: bool) -> Callable[..., dg.ScheduleDefinition]:
-        hour, minute = map(int, operations.run_at.split(":"))
         return dg.schedule(
             name=site.name(name),
             job_name=site.name(REFRESH),
-            cron_schedule=f"{minute} {hour} * * *",
+            cron_schedule=_daily_cron(hour, minute, operations.timezone),
             execution_timezone=operations.timezone,
             default_status=dg.DefaultScheduleStatus("RUNNING" if is_on else "STOPPED"),
         )
@@ -45,7 +46,8 @@ def schedules_of(site: Site) -> list[dg.ScheduleDefinition]:
     @every_day("draw_prices", is_on=site.settings.experiment.automate)
     def draw_prices(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Draws the hold that starts tomorrow, if no decision covers that day."""
-        tomorrow = context.scheduled_execution_time.date() + timedelta(1)
+        # Where the clocks skip the day's last hour, its tick comes after midnight.
+        tomorrow = (context.scheduled_execution_time - timedelta(hours=hour, minutes=minute)).date() + timedelta(1)
         span, weeks = decided_span(project, tomorrow), load_settings(project.settings).experiment.weeks
         if span and span[1] >= tomorrow:
             return dg.SkipReason(f"Prices are decided until {span[1]}.")
@@ -117,6 +119,16 @@ def sensors_of(site: Site) -> list[dg.SensorDefinition]:
         return dg.SkipReason("It launches nothing.")
 
     return [changed_files, backfilled_logs, crashed_runs, dead_runs]
+
+
+def _daily_cron(hour: int, minute: int, timezone: str) -> str | list[str]:
+    """Dagster's shortcut for daily crons can stop for good at a change of the clocks. Two half-months avoid it."""
+    today = datetime.now(ZoneInfo(timezone)).replace(hour=hour, minute=minute)
+    year = (today + timedelta(days) for days in range(-7, 372))
+    is_skipped_or_repeated = any(due.utcoffset() != due.replace(fold=1).utcoffset() for due in year)
+    if is_skipped_or_repeated:
+        return [f"{minute} {hour} {days} * *" for days in ("1-15", "16-31")]
+    return f"{minute} {hour} * * *"
 
 
 def _state_of(project: Project) -> str:
