@@ -101,20 +101,25 @@ class Ui:
 
 
 @contextmanager
-def served(folder):
-    port = free_port()
-    with (folder / "ui.log").open("w") as log:
-        process = subprocess.Popen(
-            [*PRICING, "ui", folder, "--port", str(port)], stdout=log, stderr=log, start_new_session=True
-        )
+def running(command, log, **options):
+    """A server, which is stopped afterwards with all that it started."""
+    with log.open("w") as file:
+        process = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True, **options)
     try:
-        ui = Ui(port)
-        wait_for(ui.assets)
-        yield ui
+        yield
     finally:
         process.send_signal(signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
             process.wait(30)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def served(folder):
+    port = free_port()
+    with running([*PRICING, "ui", folder, "--port", str(port)], folder / "ui.log"):
+        ui = Ui(port)
+        wait_for(ui.assets)
+        yield ui
     assert "Warning" not in (folder / "ui.log").read_text()
