@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,6 +34,7 @@ from pricing_pipeline.storage.store import Store
 from pricing_pipeline.version import code_version
 
 _Shared = TypeVar("_Shared")
+_ROWS_FOR_A_THREAD = 200_000  # with fewer, the threads would only take turns
 
 
 @dataclass
@@ -52,6 +54,11 @@ class Inputs:
         for step in self.steps.values():
             if (isinstance(step, SegmentStep) or step.name == ROWS) and words & set(step.table_names):
                 self._require(step.name)
+            for name in words & set(step.table_names) if isinstance(step, SegmentStep) else ():
+                splitting.attach_result(self._store, name, [self.segment.folder(self.project, step.name)])
+        if "findings" in words:
+            folders = (self.segment.folder(self.project, name) for name in self.steps if name in self.declared)
+            splitting.attach_result(self._store, "findings", [each for each in folders if each.name != ROWS])
         return self._store.frame(sql)
 
     @property
@@ -135,24 +142,45 @@ def model_segment(project: Project, segment: Segment, steps: Mapping[str, Step],
     with scratch_store(settings.operations.database_memory_gib) as store:
         splitting.attach(store, segment.folder(project, ROWS))
         own = settings.within(splitting.product_ids(store))
-        inputs, done = Inputs(project, own, segment, steps, store), []
-        for step in (each for each in with_ancestors(steps, names) if isinstance(each, SegmentStep)):
-            folder = segment.folder(project, step.name)
-            if not folder.exists():
-                progress.working_on(f"{step.name} of {segment.name}" if settings.model.segment_by else step.name)
-                inputs.declared = step.deps
-                with creating(project, folder) as draft:
-                    result = _run(step, inputs)
-                    tables = result.tables | {"findings": findings_table(result.findings, step.name)}
-                    for schema in (*step.tables, FINDINGS):
-                        splitting.write_table(schema, tables.get(str(schema.name)), segment.name, draft)
-                    (draft / "figures.json").write_text(json.dumps(result.figures))
-                    for name, text in result.pages.items():
-                        (draft / name).write_bytes(text.encode())
-            done.append(folder)
-            splitting.attach_results(store, step.tables, done)
+        wanted = (each for each in with_ancestors(steps, names) if isinstance(each, SegmentStep))
+        missing = [step for step in wanted if not segment.folder(project, step.name).exists()]
+        is_large = store.count("logs") > _ROWS_FOR_A_THREAD
+        _build_all(Inputs(project, own, segment, steps, store), missing, has_thread=is_large)
     if settings.model.segment_by:
         progress.say("segment", segment.name)
+
+
+def _build_all(inputs: Inputs, steps: list[SegmentStep], *, has_thread: bool) -> None:
+    """In order; but a step that may run aside starts in the thread as soon as its deps are written."""
+    waiting, started = list(steps), dict[str, tuple[SegmentStep, Future[Result]]]()
+    with ThreadPoolExecutor(1) as thread:
+        while waiting:
+            unwritten = {*started, *(each.name for each in waiting)}
+            ready = [each for each in waiting if unwritten.isdisjoint(each.deps)]
+            if not ready:
+                step, future = started.pop(next(iter(started)))
+                _write(inputs, step, future.result())
+                continue
+            step = next((each for each in ready if each.aside and has_thread), ready[0])
+            waiting.remove(step)
+            own, where = replace(inputs, declared=step.deps), inputs.settings.model.segment_by
+            if step.aside and has_thread:
+                started[step.name] = step, thread.submit(_run, step, replace(own, _shared={"panel": own.panel}))
+            else:
+                progress.working_on(f"{step.name} of {inputs.segment.name}" if where else step.name)
+                _write(inputs, step, _run(step, own))
+        for step, future in started.values():
+            _write(inputs, step, future.result())
+
+
+def _write(inputs: Inputs, step: SegmentStep, result: Result) -> None:
+    with creating(inputs.project, inputs.segment.folder(inputs.project, step.name)) as draft:
+        tables = result.tables | {"findings": findings_table(result.findings, step.name)}
+        for schema in (*step.tables, FINDINGS):
+            splitting.write_table(schema, tables.get(str(schema.name)), inputs.segment.name, draft)
+        (draft / "figures.json").write_text(json.dumps(result.figures))
+        for name, text in result.pages.items():
+            (draft / name).write_bytes(text.encode())
 
 
 def fit_in(folder: Path) -> DemandFit | None:

@@ -69,6 +69,8 @@ class SegmentStep(Step):
     """Runs for each segment, from frames to frames. A shop without segment_by is one segment."""
 
     run: Callable[["Inputs"], Result]
+    # In a large segment it runs in a thread beside the others. It may read only the panel and the fit.
+    aside: bool = False
 
 
 def project_step(*tables: pa.DataFrameSchema, **about: Any) -> Callable[[Callable[["Session"], Result]], ProjectStep]:

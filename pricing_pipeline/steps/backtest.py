@@ -44,7 +44,7 @@ CALIBRATION = table(
 )
 
 
-@segment_step(FIT_COMPARISON, deps=["segment_files", "held_out_rows", "demand_parameters"], group="demand")
+@segment_step(FIT_COMPARISON, deps=["segment_files", "held_out_rows", "demand_parameters"], group="demand", aside=True)
 def fit_comparison(inputs: Inputs) -> Result:
     return Result({"fit_comparison": compare_fits(inputs.panel, inputs.require_fit(), inputs.settings.model.options)})
 
@@ -54,6 +54,7 @@ def fit_comparison(inputs: Inputs) -> Result:
     CALIBRATION,
     deps=["segment_files", "held_out_rows", "demand_parameters"],
     group="demand",
+    aside=True,
     checks={"backtest": "On weeks that it has not seen, the model is no worse than one that ignores price."},
 )
 def backtest(inputs: Inputs) -> Result:

@@ -33,7 +33,9 @@ EXPERIMENT_DESIGN = table(
 )
 
 
-@segment_step(EXPERIMENT_DESIGN, deps=["segment_files", "held_out_rows", "demand_parameters"], group="experiments")
+@segment_step(
+    EXPERIMENT_DESIGN, deps=["segment_files", "held_out_rows", "demand_parameters"], group="experiments", aside=True
+)
 def experiment_design(inputs: Inputs) -> Result:
     inputs.require_on_sale()
     settings, panel = inputs.settings, inputs.panel

@@ -35,7 +35,13 @@ _STORE_WEEKS = """
 
 
 @segment_step(
-    PROMOTIONS, PROMOTION_TOTAL, SALE_WEEKS, TEST_CANDIDATES, deps=["segment_files", "held_out_rows"], group="history"
+    PROMOTIONS,
+    PROMOTION_TOTAL,
+    SALE_WEEKS,
+    TEST_CANDIDATES,
+    deps=["segment_files", "held_out_rows"],
+    group="history",
+    aside=True,
 )
 def promotions(inputs: Inputs) -> Result:
     """What each past promotion earned, and the lasting changes of price that look like a test."""

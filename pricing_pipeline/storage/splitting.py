@@ -187,11 +187,10 @@ def write_table(schema: pa.DataFrameSchema, rows: pd.DataFrame | None, segment: 
     parquet.write_table(table, folder / f"{schema.name}.parquet", store_schema=False)
 
 
-def attach_results(store: Store, schemas: Sequence[pa.DataFrameSchema], folders: Sequence[Path]) -> None:
-    """The tables in the last of a segment's folders, and the findings in all."""
-    for name, parts in {"findings": folders, **{schema.name: folders[-1:] for schema in schemas}}.items():
-        files = _parquet([folder / f"{name}.parquet" for folder in parts])
-        store.execute(f"CREATE OR REPLACE VIEW {name} AS SELECT * EXCLUDE segment FROM {files}")
+def attach_result(store: Store, name: str, folders: Sequence[Path]) -> None:
+    """Makes what these folders have of it a table of a scratch store."""
+    files = _parquet([folder / f"{name}.parquet" for folder in folders])
+    store.execute(f"CREATE OR REPLACE VIEW {name} AS SELECT * EXCLUDE segment FROM {files}")
 
 
 def load_results(

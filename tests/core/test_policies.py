@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import poisson
 
 import pricing_pipeline as pp
 from benchmarks import plans as study
@@ -16,6 +17,7 @@ from pricing_pipeline.api import _panel
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.evaluation.simulator import run_policy
 from pricing_pipeline.core.policies.optimal import solve
+from pricing_pipeline.core.policies.paths import poisson_quantile
 from pricing_pipeline.core.policies.preset import Schedule
 from pricing_pipeline.core.policies.q_learning import Training, train
 from pricing_pipeline.core.policies.rules import Menu, obeying
@@ -271,3 +273,10 @@ def test_a_sitewide_experiment_has_too_few_draws_for_a_plan():
     one = generate_shop(0, Recipe(products=1, sessions=5000, anchor="none"))
     with pytest.raises(pp.NotIdentifiedError, match="only 12 draws"):
         pp.optimal_plan(pp.fit_demand(one.logs, one.products))
+
+
+def test_poisson_quantiles_are_scipys():
+    random = np.random.default_rng(0)
+    share, mean = np.r_[random.random(3000), [1e-12, 1 - 1e-9] * 50], 10 ** random.uniform(-4, 5, 3100)
+    assert np.array_equal(poisson_quantile(share, mean), poisson.ppf(share, mean))
+    assert not poisson_quantile(share, 0 * mean).any()

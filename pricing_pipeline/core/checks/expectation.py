@@ -11,9 +11,9 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtri, xlog1py, xlogy
 
-from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
+from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_count, group_first, group_sum, ratio
 from pricing_pipeline.core.demand.equation_fit import usual_spreads
-from pricing_pipeline.core.demand.glm import ROUGH, fit_glm, stack
+from pricing_pipeline.core.demand.glm import ROUGH, Effects, Glm, fit_glm, stack
 from pricing_pipeline.core.demand.linearised import Cells, linearise, response_of
 from pricing_pipeline.core.demand.mixed import Mixed
 from pricing_pipeline.core.demand.outcome import Outcome
@@ -21,6 +21,7 @@ from pricing_pipeline.core.demand.sample import Sample
 from pricing_pipeline.core.market.logged_prices import Form, usual_form
 from pricing_pipeline.core.market.terms import PRICE_TERMS
 
+_ENOUGH_ROWS, _ENOUGH_SERIES = 400_000, 500
 _FEWEST_PRICES_FOR_A_STEP = 5
 _SUSPECT_WEIGHT = 1e-3  # not zero, so that a series whose rows are all suspect still has an intercept
 SALE_DEPTH = 0.03  # the mean discount that makes a day a sale day
@@ -61,7 +62,28 @@ def regressors(sample: Sample) -> dict[str, Floats]:
     terms[" recent"], terms[" rise"] = list(sample.price_terms(Form("loss_averse", shorter)).values())[1:]
     terms[" lowest"] = sample.price_terms(Form("lowest", shorter**0.5))["short_run"]
     terms[" sale"] = sale_depth(sample)[group_codes(sample.panel.period[sample.rows])]
-    return sample.controls | {name: terms[name] for name in sample.independent(terms)}
+    some, rows = _some_series(sample)
+    return sample.controls | {name: terms[name] for name in some.independent({k: v[rows] for k, v in terms.items()})}
+
+
+def _some_series(sample: Sample) -> tuple[Sample, Bools]:
+    """Of a large shop, enough to learn what all its series share; and which rows those are."""
+    series = sample.effects.series
+    if (step := min(len(sample.rows) // _ENOUGH_ROWS, group_count(series) // _ENOUGH_SERIES)) < 2:
+        return sample, np.ones(len(sample.rows), bool)
+    rows = (np.random.default_rng(0).random(group_count(series)) < 1 / step)[series]
+    return Sample(sample.panel, sample.rows[rows], sample.outcome.take(rows), Effects(group_codes(series[rows]))), rows
+
+
+def _pooled(sample: Sample, outcome: Outcome, terms: dict[str, Floats], offset: Floats) -> Glm:
+    some, rows = _some_series(sample)
+    if some is not sample:
+        # A control may move in a few series only, so those are fitted on all.
+        shared = {name: values for name, values in terms.items() if name not in sample.controls}
+        seen = some.controls | {name: values[rows] for name, values in shared.items()}
+        found = fit_glm(outcome.take(rows), seen, some.effects, offset=offset[rows], tolerance=10 * ROUGH).coefficients
+        terms, offset = sample.controls, sum((found[name] * values for name, values in shared.items()), offset)
+    return fit_glm(outcome, terms, sample.effects, offset=offset, tolerance=10 * ROUGH)
 
 
 def sale_depth(sample: Sample) -> Floats:
@@ -77,7 +99,7 @@ def expect(sample: Sample, terms: dict[str, Floats], rung: Ints, clean: Bools) -
     outcome, day = sample.outcome, group_codes(sample.panel.period[sample.rows])
     learned = outcome.weighted(np.where(clean, 1.0, _SUSPECT_WEIGHT))
     season = _season(sample, learned, day)[day]
-    glm = fit_glm(learned, terms, sample.effects, offset=season, tolerance=10 * ROUGH)
+    glm = _pooled(sample, learned, terms, season)
     score = glm.score
     if prices := {name: terms[name] for name in PRICE_TERMS if name in terms}:
         linearised = linearise(Cells(sample), glm)

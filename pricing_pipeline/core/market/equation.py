@@ -41,7 +41,10 @@ def rate(family: Family, score: Floats) -> Floats:
     """Expected units per unit of exposure."""
     if family == "poisson":
         return np.exp(np.minimum(score, _LARGEST_SCORE))
-    return 1 / (1 + np.exp(np.minimum(-score, _LARGEST_SCORE)))  # SciPy's expit takes twice as long
+    # SciPy's expit takes twice as long.
+    odds = np.minimum(score, _LARGEST_SCORE, out=np.empty(np.shape(score)))
+    np.exp(odds, out=odds)
+    return np.divide(odds, odds + 1, out=odds)
 
 
 def net_price(price: Floats, tax_rate: Floats) -> Floats:

@@ -188,8 +188,10 @@ class Panel:
     def rows_before(self, periods: int) -> Ints:
         """For each row, its series' latest that is at least so many periods older, or -1."""
         if periods not in self._earlier:
-            found = self._earlier[periods] = np.empty(len(self.series), np.int32)
-            found[self.by_series] = self.rows_at(self.series[self.by_series], self.period[self.by_series] - periods)
+            found = np.arange(len(self.series), dtype=np.int32) - periods * self.n_series
+            if len(found) != self.n_series * self.n_periods or self.has_repeated_key:
+                found[self.by_series] = self.rows_at(self.series[self.by_series], self.period[self.by_series] - periods)
+            self._earlier[periods] = np.maximum(found, -1)
         return self._earlier[periods]
 
     def rows_at(self, series: Ints, period: Ints) -> Ints:

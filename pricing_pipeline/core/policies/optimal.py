@@ -21,6 +21,7 @@ from pricing_pipeline.core.arrays import Floats, Ints
 from pricing_pipeline.core.market.shop import Shop
 from pricing_pipeline.core.policies.preset import Schedule
 from pricing_pipeline.core.policies.rules import Menu
+from pricing_pipeline.core.threads import in_threads
 
 _GRID_POINTS = 37  # puts each rung of the standard ladder on a point
 _VALUES_AT_ONCE = 3_000_000  # bounds memory: series are solved in blocks
@@ -47,7 +48,8 @@ class Grid:
         """From (rungs or 1, points, series) values, at (rungs, series) references."""
         below, share = self.locate(reference)
         rung, series = np.arange(len(values))[:, None], np.arange(len(self.low))
-        return (1 - share) * values[rung, below, series] + share * values[rung, below + 1, series]
+        at = (rung * _GRID_POINTS + below) * len(series) + series
+        return (1 - share) * values.take(at) + share * values.take(at + len(series))
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def solve(shop: Shop, menu: Menu, periods: int, tail: int | None = None) -> Opti
     per_series = periods * _GRID_POINTS * (2 * len(menu.multipliers) if menu.has_memory else 1)
     size = int(np.clip(_VALUES_AT_ONCE // per_series, 8, 256))
     blocks = [slice(start, start + size) for start in range(0, len(shop.list_price), size)]
-    parts = [_solve_block(shop.only(block), menu.only(block), periods, tail) for block in blocks]
+    parts = in_threads(lambda block: _solve_block(shop.only(block), menu.only(block), periods, tail), blocks)
     path, low, step, future = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
     return Optimum(Schedule("optimal", path), Grid(low, step), future)
 
@@ -99,9 +101,11 @@ def _induct(shop: Shop, menu: Menu, grid: Grid, periods: int, tail: int) -> list
     for period in reversed(range(periods + tail)):
         if period < periods:
             kept.append((by_hold[0], by_hold[-1]))
-        held = [earned[weekdays[period]] + (onward @ value.ravel()).reshape(shape) for value in by_hold]
+        held = [(onward @ value.ravel()).reshape(shape) for value in by_hold]
+        for value in held:
+            value += earned[weekdays[period]]
         if menu.rules.max_step is None:
-            free = np.max(held[-1] + barred, axis=0, keepdims=True)
+            free = np.max(held[-1] if menu.allowed.all() else held[-1] + barred, axis=0, keepdims=True)
         else:
             free = np.max(held[-1] + moves[:, :, None], axis=1)
         by_hold = [np.maximum(free, held[0]) if menu.has_memory else free, *held[:-1]]

@@ -177,10 +177,9 @@ def _require_positive(values: Iterable[object]) -> None:
 
 def replay_history(panel: Panel, series: Ints, first_period: int, periods: int) -> Schedule:
     """Each series repeats the last whole weeks of its history, up to a year. With none it stays at list."""
-    history = np.flatnonzero(~panel.randomised & ~panel.amid_draws & ~np.isnan(panel.regular_price))
+    history = panel.by_series[(~panel.randomised & ~panel.amid_draws & ~np.isnan(panel.regular_price))[panel.by_series]]
     if not len(history):
         return Schedule("rule", np.ones((1, len(series))))
-    history = history[np.argsort(panel.series[history], kind="stable")]
     owner, period, week = panel.series[history], panel.period[history], panel.calendar.periods_in(7)
     begin, end = owner.searchsorted(series), owner.searchsorted(series, "right")
     first, last = period[np.minimum(begin, len(history) - 1)], period[end - 1]
@@ -189,6 +188,7 @@ def replay_history(panel: Panel, series: Ints, first_period: int, periods: int) 
     last = np.where(period.max() - last < week, period.max(), last)
     length = np.clip((last - first + 2 - (week == 1)) // week * week, week, panel.calendar.periods_in(_YEAR_DAYS))
     replayed = last - (last - first_period - np.arange(periods)[:, None]) % length
-    row = (owner * panel.n_periods + period).searchsorted(series * panel.n_periods + replayed, "right") - 1
+    # Series by series, which keeps the search in the processor's cache.
+    row = (owner * panel.n_periods + period).searchsorted((series * panel.n_periods + replayed).T, "right").T - 1
     row = history[np.clip(row, begin, end - 1)]
     return Schedule("rule", np.where(end > begin, panel.price[row] / panel.regular_price[row], 1.0))
