@@ -14,6 +14,7 @@ from benchmarks import off_policy as study
 from benchmarks.shops import measure_all, shops
 from benchmarks.truth import held_value
 from pricing_pipeline.api import _panel
+from pricing_pipeline.core.checks import expectation
 from pricing_pipeline.core.checks.reward_rate import check_reward_rate
 from pricing_pipeline.demo import LADDER, Recipe, generate_shop, references_of
 from pricing_pipeline.steps.policy_values import check_agreement
@@ -164,9 +165,13 @@ def test_quick_broken_feed_study():
     assert results.false_alarm.sum() <= 1
 
 
+@pytest.mark.parametrize("as_if_large", [False, True])
 @pytest.mark.parametrize("fault", ["all", "none", "double"])
 @pytest.mark.parametrize("what", ["day", "product for a month", "arm for six weeks"])
-def test_other_broken_feeds_are_held_out_and_little_else(shop, what, fault):
+def test_other_broken_feeds_are_held_out_and_little_else(shop, monkeypatch, what, fault, as_if_large):
+    if as_if_large:
+        monkeypatch.setattr(expectation, "_ENOUGH_ROWS", 1)
+        monkeypatch.setattr(expectation, "_ENOUGH_SERIES", 20)
     logs = shop.logs
     broken = {
         "day": logs.date == "2025-07-02",

@@ -127,9 +127,9 @@ class _Year:
         end, shop, options = (week + 1) * self.per_week, self.shop, self.options
         log = [each[:end] for each in (self.prices, self.units, self.sessions, self.chance)]
         if (key := (np.array(log).tobytes(), options.discount, options.reward_delay_days)) not in self.fits:
-            date = shop.calendar.date_of(np.array([end]))[0]
-            panel = evidence_for(simulated_panel(shop, *log, self.per_week), options, date)  # type: ignore[call-arg]
-            self.fits[key] = learn(panel, self.model)
+            prices, units, sessions, chance = log
+            panel = simulated_panel(shop, prices, units, sessions, chance, self.per_week)
+            self.fits[key] = learn(evidence_for(panel, options, shop.calendar.date_of(np.array([end]))[0]), self.model)
         if (fit := self.fits[key]) and week >= _WEEKS_TO_CHOOSE:
             self.model = ModelOptions(anchor=fit.anchor, memory=fit.model.memory, time_effects=fit.model.time_effects)
         return fit
