@@ -2,7 +2,6 @@
 
 import gc
 import io
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -43,8 +42,6 @@ class _PlainErrors(click.Group):
 @click.version_option(package_name="pricing-pipeline")
 def main() -> None:
     """What another pricing policy would earn, and how far to trust that."""
-    # The matrices are small, so further threads only spin, and on a busy machine they double a run's time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @main.command()

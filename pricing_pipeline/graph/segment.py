@@ -21,6 +21,7 @@ from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.policies.protocol import Policy
 from pricing_pipeline.core.studies.lineup import Lineup
 from pricing_pipeline.core.studies.scope import scope_of
+from pricing_pipeline.core.threads import one_blas_thread
 from pricing_pipeline.graph.candidates import candidates_of, instructions_of
 from pricing_pipeline.graph.segment_folder import ROWS, Segment, creating, current_segments
 from pricing_pipeline.graph.session import Session
@@ -131,6 +132,7 @@ class Inputs:
             raise LookupError(f"The step reads {asset}, which is not among its deps.")
 
 
+@one_blas_thread()
 def model_segment(project: Project, segment: Segment, steps: Mapping[str, Step], names: Collection[str]) -> None:
     """Runs those of the steps that it has no results of. Needs neither the project's lock nor its database."""
     settings = load_settings(project.settings)

@@ -12,6 +12,7 @@ from pricing_pipeline.core.demand.sample import Sample, build_sample, sales_of
 from pricing_pipeline.core.errors import NotIdentifiedError, counted
 from pricing_pipeline.core.market.ladder import OFF_LADDER, rung_of
 from pricing_pipeline.core.market.panel import Panel
+from pricing_pipeline.core.threads import one_blas_thread
 
 _MOST_LISTED = {"error": 500, "warning": 20}  # of each kind; the rest are counted
 _ADVICE = {
@@ -20,6 +21,7 @@ _ADVICE = {
 }
 
 
+@one_blas_thread()
 def check_reward_rate(panel: Panel, ladder: Floats, accepted: Collection[date] = ()) -> tuple[list[Finding], Bools]:
     """The findings, and which of the panel's rows are in error."""
     everything, in_error = np.ones_like(panel.trusted), np.zeros_like(panel.trusted)

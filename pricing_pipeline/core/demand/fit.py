@@ -21,6 +21,7 @@ from pricing_pipeline.core.market.logged_prices import Form
 from pricing_pipeline.core.market.overrides import is_biased_by_overrides
 from pricing_pipeline.core.market.panel import Panel, lacks_zeros
 from pricing_pipeline.core.market.terms import CROSS, HIGHER_ORDER, LONG_RUN, MEMORY, PRICE_TERMS, term_named
+from pricing_pipeline.core.threads import one_blas_thread
 
 _DRAWS_FOR_A_DEGREE = 2  # of freedom: the draws near list price say little about the noise in a slope
 
@@ -37,6 +38,7 @@ class _Errors:
     departures: pd.DataFrame
 
 
+@one_blas_thread()
 def fit_panel(panel: Panel, options: ModelOptions) -> DemandFit:
     options = options.for_panel(panel)
     panel = panel if options.pooled else panel.with_empty_shelves()

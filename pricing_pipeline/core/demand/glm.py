@@ -82,15 +82,24 @@ class Effects:
         """(terms, rows): what the intercepts leave of each column."""
         if not len(columns):
             return columns
-        solve = self.solver(np.ones(len(self.series)) if weight is None else weight)
+        solve = self._unweighted if weight is None else self.solver(weight)
         fitted = self.spread(solve(self.sums(columns if weight is None else columns * weight)))
         return np.subtract(columns, fitted, out=fitted)
 
     def _grid(self, weight: Floats) -> Floats | sparse.csr_array:
         """(dates, series)"""
         shape = len(self._rows_per_date), self._series_count
-        grid = sparse.csr_array((weight, self.series, self._date_bounds), shape)
-        return grid.toarray() if len(weight) >= _LEAST_DENSE * shape[0] * shape[1] else grid
+        if len(weight) < _LEAST_DENSE * shape[0] * shape[1]:
+            return sparse.csr_array((weight, self.series, self._date_bounds), shape)
+        return group_sum(self._cells, weight, shape[0] * shape[1]).reshape(shape)
+
+    @cached_property
+    def _unweighted(self) -> Callable[[Floats], Floats]:
+        return self.solver(np.ones(len(self.series)))
+
+    @cached_property
+    def _cells(self) -> Ints:
+        return self.dates * self._series_count + self.series  # type: ignore[operator]
 
     @cached_property
     def _series_count(self) -> int:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.linalg.lapack import dtrtri
 
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_first, group_sum, ratio
 from pricing_pipeline.core.market.calendar import WEEKS_A_YEAR
@@ -107,8 +108,8 @@ def _kernels(first: Ints, second: Ints, *, has_a_year: bool) -> Floats:
     apart = first[:, None] - second
     kernels = [apart == 0, np.minimum(first[:, None], second) / _YEAR]
     if has_a_year:
-        in_the_year = _YEAR / np.pi * np.sin(np.pi * apart / _YEAR)
-        kernels += [np.exp(-((in_the_year / width) ** 2) / 2) for width in (8.0, 1.2)]
+        in_the_year = _YEAR / np.pi * np.sin(np.pi * np.arange(np.abs(apart).max() + 1) / _YEAR)
+        kernels += [np.exp(-((in_the_year / width) ** 2) / 2)[np.abs(apart)] for width in (8.0, 1.2)]
         kernels.append(first[:, None] * second / _YEAR**2)
     return np.array(kernels, float)
 
@@ -117,7 +118,9 @@ def _sizes(kernels: Floats, level: Floats, noise: float) -> Floats:
     """Each part's variance, by maximum likelihood with Fellner and Schall's step."""
     sizes, flat = np.full(len(kernels), np.mean(level**2) / len(kernels)), kernels.reshape(len(kernels), -1)
     for _ in range(_MOST_STEPS):
-        precision = np.linalg.inv(1 + (sizes @ flat).reshape(kernels.shape[1:]) + noise * np.eye(level.shape[1]))
+        covariance = 1 + (sizes @ flat).reshape(kernels.shape[1:]) + noise * np.eye(level.shape[1])
+        root = dtrtri(np.linalg.cholesky(covariance), lower=True)[0]  # a third of the time of a general inverse
+        precision = root.T @ root
         scores = level @ precision
         expected = len(level) * flat @ precision.ravel()
         step = flat @ (scores.T @ scores).ravel() / expected

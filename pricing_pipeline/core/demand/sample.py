@@ -34,7 +34,8 @@ class Sample:
     def with_effects(self, effects: Effects, *, has_free_dates: bool = False) -> "Sample":
         """The same rows. What is known of them already is kept."""
         other = Sample(self.panel, self.rows, self.outcome, effects, has_free_dates)
-        vars(other).update({name: value for name, value in vars(self).items() if name not in _OF_THE_EFFECTS})
+        stale = ("has_free_dates",) if effects is self.effects else _OF_THE_EFFECTS
+        vars(other).update({name: value for name, value in vars(self).items() if name not in stale})
         return other
 
     def with_outcome(self, outcome: Outcome) -> "Sample":

@@ -20,6 +20,7 @@ from pricing_pipeline.core.market.logged_prices import STATIC, Form
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.policies.paths import RUNS
 from pricing_pipeline.core.policies.protocol import Policy, learns
+from pricing_pipeline.core.threads import one_blas_thread
 
 ESTIMATORS = ("ips", "snips", "direct", "doubly_robust", "sustained")
 _NEAR_MISS = 0.02  # of list price; rungs are seldom that close
@@ -30,6 +31,7 @@ _BLURRED = (
 )
 
 
+@one_blas_thread()
 def estimate_policies(
     panel: Panel, fit: DemandFit | None, policies: Sequence[Policy], reward: Reward, in_sample: Sequence[str] = ()
 ) -> pd.DataFrame:
