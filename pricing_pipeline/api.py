@@ -24,6 +24,7 @@ from pricing_pipeline.core.evaluation.rewards import Reward
 from pricing_pipeline.core.evaluation.simulator import LONGEST_HORIZON_DAYS, run_policy
 from pricing_pipeline.core.experiments import watching
 from pricing_pipeline.core.experiments.assignment import assign_prices
+from pricing_pipeline.core.experiments.holes import faulty_dates, missing_units
 from pricing_pipeline.core.experiments.learning import panel_for_drawing
 from pricing_pipeline.core.experiments.options import DrawOptions
 from pricing_pipeline.core.experiments.rollout import KEYS, alternates, draw_holdout, draw_periods, standing_of
@@ -252,15 +253,19 @@ def read_rollout(logs: pd.DataFrame, products: pd.DataFrame | None, rollout: pd.
     """A row per date since the rollout began: its lift in margin up to that date, an interval, and the advice.
 
     It compares the arms as they were drawn, whatever was charged. Include the logs from before it began.
+    Warns of dates on which sales are missing.
     """
     names = ["date", *KEYS, "arm", "assignment_id", *["until", "washout_days"] * alternates(rollout)]
     rollout = conform_input(rollout, with_columns(ROLLOUTS, {name: ROLLOUTS.columns[name] for name in names}))
     panel = _panel(logs, products)
     if np.isnan(panel.unit_cost).all():
         raise NotIdentifiedError("There are no costs, so margin is unknown. Supply unit_cost.")
-    return watching.read_rollout(
-        watching.earnings_by_draw(panel, rollout, "margin"), rollout, panel.calendar.period_days
-    )
+    earnings = watching.earnings_by_draw(panel, rollout, "margin")
+    missing = missing_units(panel, rollout, earnings.index[-1], omits_zeros=True)
+    holes, unlogged = faulty_dates([missing], start := rollout["date"].min())
+    if gaps := watching.gaps_in_words(int((holes >= start).sum()), len(unlogged)):
+        warnings.warn(gaps, stacklevel=2)
+    return watching.read_rollout(earnings, rollout, panel.calendar.period_days, holes)
 
 
 def read_test(

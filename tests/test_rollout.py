@@ -1,17 +1,20 @@
 """A rollout is drawn by whole groups, written once, and read in every run."""
 
+import warnings
 from copy import copy
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import build, pricing, query, run_ok, scalar, webhook, write_project
+from helpers import ORDERS, build, pricing, query, run_ok, scalar, session_of, webhook, write_project
 
 import pricing_pipeline as pp
 from benchmarks import rollouts
 from benchmarks.real_shops import FIRST_DAY, KINDS, Kind, RealShop
 from pricing_pipeline.core.experiments.rollout import draw_holdout
+from pricing_pipeline.graph.session import Request
+from pricing_pipeline.steps import STEPS
 
 SHOP = RealShop(Kind(products=96, sales=40), 0)
 START = SHOP.logs.date.max() + pd.Timedelta(days=1)
@@ -202,3 +205,92 @@ def test_the_whole_loop_in_a_shop_with_switching(tmp_path):
     best = max(value(np.full(144, rung)) for rung in (0.85, 0.9, 0.95, 1, 1.05, 1.1, 1.15))
     following = query(tmp_path, "SELECT mean_multiplier FROM plan_products ORDER BY product_id").mean_multiplier
     assert value(np.ones(144)) < 0.98 * best < min(value(adopted.price / shop.list_price), value(following))
+
+
+@pytest.fixture(scope="module")
+def fortnight():
+    """A rollout of a plan that gains, its first 14 days, the day of each row, and whether it is of the plan's arm."""
+    drawn = pp.rollout(SHOP.logs, SHOP.products, START)
+    new = sales_at(SHOP, drawn, 14)[1]
+    return drawn, new, (new.date - START).dt.days, new.product_id.isin(drawn.product_id[drawn.arm == "plan"])
+
+
+def reading_of(drawn, new, before=SHOP.logs):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return pp.read_rollout(pd.concat([before, new]), SHOP.products, drawn)
+
+
+@pytest.mark.parametrize("first", [0, 5, 10])
+@pytest.mark.parametrize("fault", ["plan", "holdout", "zeros", "categories"])
+def test_a_hole_in_the_feed_is_left_out_of_the_reading(fortnight, fault, first):
+    drawn, new, day, is_plan = fortnight
+    some = new.product_id.isin(SHOP.products.product_id[SHOP.category < 8])
+    is_lost = day.between(first, first + 3) & {"holdout": ~is_plan, "categories": is_plan & some}.get(fault, is_plan)
+    reading = reading_of(drawn, new.assign(units=new.units * ~is_lost) if fault == "zeros" else new[~is_lost])
+    assert len(reading) == 14
+    assert "stop" not in set(reading.advice)
+    # The other ten days, as if they had been all.
+    kept = new[~day.between(first, first + 3)]
+    kept = kept.assign(date=START + pd.to_timedelta(kept.date.rank(method="dense") - 1, "D"))
+    assert reading.lift.iloc[-1] == pytest.approx(reading_of(drawn, kept).lift.iloc[-1])
+
+
+def test_a_hole_before_the_rollout_is_no_gain(fortnight):
+    drawn, new, *_ = fortnight
+    is_then = (START - SHOP.logs.date).dt.days.between(20, 27)
+    is_lost = is_then & SHOP.logs.product_id.isin(drawn.product_id[drawn.arm == "plan"])
+    lifts = [reading_of(drawn, new, SHOP.logs[~rows]).lift.iloc[-1] for rows in (is_lost, is_then)]
+    assert lifts[0] == pytest.approx(lifts[1])
+
+
+@pytest.mark.parametrize(("since", "left"), [(0, 0), (3, 0), (0, 0.002)])
+def test_a_plan_that_kills_sales_is_stopped_though_it_leaves_no_rows(fortnight, since, left):
+    drawn, new, day, is_plan = fortnight
+    units = np.random.default_rng(0).binomial(new.units.astype(int), np.where(is_plan & (day >= since), left, 1))
+    assert reading_of(drawn, new.assign(units=units)[units > 0]).advice.iloc[-1] == "stop"
+
+
+def test_a_hole_is_left_out_of_both_periods_of_a_pair():
+    drawn = pp.rollout(SHOP.logs, SHOP.products, START, alternate=True)
+    days = pd.DataFrame({"date": pd.date_range(START, drawn.until.max())})
+    usual = SHOP.logs[SHOP.logs.date == SHOP.logs.date.max()][["product_id", "price", "units"]]
+    new, last = days.merge(usual, "cross"), drawn.until[drawn.arm == "plan"].min()
+    assert reading_of(drawn, new[~(last - new.date).dt.days.between(0, 2)]).lift.iloc[-1] == pytest.approx(0)
+
+
+def rolled_out(folder, settings=""):
+    """A small shop with a rollout on record, and its first 14 days as `fortnight` has them."""
+    shop = RealShop(Kind(products=48, sales=40, list_weeks=0, drawn_weeks=6), 0)
+    start = shop.logs.date.max() + pd.Timedelta(days=1)
+    build(write_project(folder, {"logs.csv": shop.logs, "products.csv": shop.products}, settings), "rollout")
+    drawn = ask(folder, day=start.date())
+    new = sales_at(shop, drawn, 14)[1]
+    return new, (new.date - start).dt.days, new.product_id.isin(drawn.product_id[drawn.arm == "plan"])
+
+
+def ask(folder, **rollout):
+    with session_of(folder) as session:
+        session.request = Request(rollout=rollout)
+        STEPS["rollout"].run(session)
+        return session.store.frame("FROM rollouts")
+
+
+def first_screen(folder, new):
+    build(write_project(folder, {"new.csv": new}), "warehouse")
+    return " ".join(query(folder, "SELECT headline, gain, next_step FROM verdict").iloc[0])
+
+
+def test_the_first_screen_says_which_sales_are_missing(tmp_path):
+    new, day, is_plan = rolled_out(tmp_path)
+    said = first_screen(tmp_path, new[~is_plan & (day < 4)])
+    assert "Stop" not in said and "4 dates" in said
+    is_zeroed = (day >= 6) & new.product_id.isin(new.product_id[is_plan].iloc[:6])
+    said = first_screen(tmp_path, new.assign(units=new.units * ~(is_zeroed & (day < 13)))[~is_plan | (day >= 4)])
+    assert "Stop" not in said and "11 dates" in said
+    assert scalar(tmp_path, "SELECT severity FROM findings WHERE check_name = 'rollout'") == "warning"
+
+
+def test_order_lines_that_cease_stop_the_rollout(tmp_path):
+    new, _, is_plan = rolled_out(tmp_path, ORDERS)
+    said = first_screen(tmp_path, new[~is_plan])
+    assert "Stop the rollout" in said and "no sales logged on 14 dates" in said

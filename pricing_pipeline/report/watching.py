@@ -5,6 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from pricing_pipeline.core.errors import counted
+from pricing_pipeline.core.experiments.watching import gaps_in_words
 from pricing_pipeline.project import PRICES_TO
 from pricing_pipeline.report.history import promotions_in_words, tests_in_words
 from pricing_pipeline.report.money import Money
@@ -17,6 +18,10 @@ _AGAIN = "Adopt the proposed experiment with `pricing adopt`, then draw prices w
 
 
 def rollout_in_words(status: pd.Series) -> str:
+    return f"{_lift_in_words(status)} {gaps_in_words(status['left_out'], status['unlogged'])}".strip()
+
+
+def _lift_in_words(status: pd.Series) -> str:
     if pd.isna(status["date"]):
         return f"The rollout begins on {status['start']:%Y-%m-%d}, and has no sales yet."
     if pd.isna(status["ci_low"]):

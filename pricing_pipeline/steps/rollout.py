@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, timedelta
 
+import numpy as np
 import pandas as pd
 
 from pricing_pipeline import progress
@@ -11,8 +12,9 @@ from pricing_pipeline.core.contracts.stored import ROLLOUT_ENDS, ROLLOUT_FORECAS
 from pricing_pipeline.core.contracts.tables import MEASURE, count, day, flag, interval, number, table, text
 from pricing_pipeline.core.errors import InputError, NotIdentifiedError
 from pricing_pipeline.core.experiments.forecasts import forecast_earnings
+from pricing_pipeline.core.experiments.holes import faulty_dates, missing_units
 from pricing_pipeline.core.experiments.rollout import KEYS, alternates, draw_holdout, draw_periods, standing_of
-from pricing_pipeline.core.experiments.watching import HISTORY_DAYS, earnings_by_draw, read_rollout
+from pricing_pipeline.core.experiments.watching import HISTORY_DAYS, earnings_by_draw, gaps_in_words, read_rollout
 from pricing_pipeline.core.market.frames import build_panel
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.graph.segment import fit_in
@@ -48,6 +50,8 @@ ROLLOUT_STATUS = table(
     held_out=count("Those left at today's prices."),
     date=day("Of the reading that gave the advice.", nullable=True),
     **_READING,
+    left_out=count("Dates that do not count, as some of their sales are missing or held out."),
+    unlogged=count("Dates on which a lack of sales in part of the shop counts as selling nothing."),
     charged=number("The share of rows that charged the rollout's price.", nullable=True),
     measure=MEASURE,
 )
@@ -73,9 +77,9 @@ What the plan has added to {{ status.measure }} so far. The band holds however o
 @project_step(
     ROLLOUT_READINGS,
     ROLLOUT_STATUS,
-    deps=["checked_logs", "assignments", "segment_files", "demand_parameters", "price_plan"],
+    deps=["checked_logs", "assignments", "segment_files", "held_out_rows", "demand_parameters", "price_plan"],
     group="experiments",
-    checks={"rollout": "The rollout is not losing to its holdout, and its prices are being charged."},
+    checks={"rollout": "The rollout is not losing to its holdout, its prices are being charged, and its sales logged."},
     section=_SECTION,
     # Drawing a hold changes nothing here until it has sales.
     content=lambda session: (fingerprint(session.store, session.instructions), session.project.rollout_files()),
@@ -97,6 +101,9 @@ def rollout(session: Session) -> Result:
         if row["advice"] == "continue" and row["is_open"] and row["charged"] < _LEAST_CHARGED:
             message = f"Only {row['charged']:.0%} of the rollout's prices were charged, which hides what the plan does."
             findings.append(Finding("rollout", "warning", f"{message} Check that the storefront has loaded them."))
+        if row["is_open"] and row["left_out"]:
+            message = f"The rollout's logs have holes. {gaps_in_words(row['left_out'], 0)} Load or correct those sales."
+            findings.append(Finding("rollout", "warning", message))
     store.replace_findings("rollout", findings_table(findings, "rollout"))
     return Result(figures=figures, outcome=figures.get("advice", "none"), renews=["assignments"] * is_new)
 
@@ -152,14 +159,18 @@ def _end(session: Session, asked: Rollout) -> bool:
 def _read(session: Session, start: date, until: date, ended: date | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     store, measure = session.store, session.settings.plan.aim
     drawn, end = store.frame("FROM rollouts WHERE start = ?", start), min(until + timedelta(1), ended or date.max)
-    parts, period_days = [], 1
+    last = min(store.value("SELECT max(date) FROM logs"), end - timedelta(1))
+    parts, missing, period_days, omits_zeros = [], [], 1, bool(session.settings.input.roll_up)
+    held_out = store.frame("SELECT date, product_id, store_id FROM held_out_rows")
     for panel in _panels(session, start - timedelta(HISTORY_DAYS)):
         parts.append(earnings_by_draw(panel, drawn, measure))
+        missing.append(missing_units(_doubting(panel, held_out), drawn, pd.Timestamp(last), omits_zeros=omits_zeros))
         period_days = max(period_days, panel.calendar.period_days)
     earnings = pd.concat(parts).groupby(level=0).sum()
+    holes, unlogged = faulty_dates(missing, pd.Timestamp(start))
     forecast = store.frame("FROM rollout_forecasts WHERE start = ? ORDER BY date", start).set_index("date")["lift"]
     try:
-        readings = read_rollout(earnings[earnings.index < pd.Timestamp(end)], drawn, period_days, forecast)
+        readings = read_rollout(earnings[earnings.index < pd.Timestamp(end)], drawn, period_days, holes, forecast)
     except NotIdentifiedError:  # its products have since left the logs
         readings = pd.DataFrame(columns=list(ROLLOUT_READINGS.columns))
     readings = readings.replace([-float("inf"), float("inf")], float("nan"))
@@ -175,10 +186,18 @@ def _read(session: Session, start: date, until: date, ended: date | None) -> tup
         "draws": len(draws),
         "held_out": draws["arm"].eq("holdout").sum(),
         **next(iter((calls if len(calls) else readings).tail(1).to_dict("records")), {"advice": "continue"}),
+        "left_out": (holes >= pd.Timestamp(start)).sum(),
+        "unlogged": len(unlogged),
         "charged": share_charged(store, start, end),
         "measure": measure,
     }
     return readings, pd.DataFrame([status])
+
+
+def _doubting(panel: Panel, rows: pd.DataFrame) -> Panel:
+    rows = rows.merge(panel.catalogue.reset_index(), on=KEYS)
+    keys = panel.calendar.period_of(rows["date"].to_numpy()) * panel.n_series + rows["index"].to_numpy()
+    return panel.trusting(~np.isin(panel.period * panel.n_series + panel.series, keys))
 
 
 def _panels(session: Session, since: date) -> Iterator[Panel]:

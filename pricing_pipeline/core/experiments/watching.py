@@ -17,7 +17,8 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, stdtrit
 
 from pricing_pipeline.core.arrays import Bools, Floats, ratio
-from pricing_pipeline.core.errors import NotIdentifiedError
+from pricing_pipeline.core.errors import NotIdentifiedError, counted
+from pricing_pipeline.core.experiments.holes import USUAL_DAYS
 from pricing_pipeline.core.experiments.rollout import alternates
 from pricing_pipeline.core.market.equation import net_price
 from pricing_pipeline.core.market.panel import Panel
@@ -27,8 +28,8 @@ _ALPHA = 0.025  # short of 5%, since the residuals only come near the groups' tr
 _HALF_SPENT_DAYS, _FIRST_LOOK_DAYS = 14, 5  # r; and the days before it begins, which count for little
 _REDRAWS, _HIGHEST_BOUNDARY = 5000, 4.0
 _FOR_A_SECOND_TRY = 0.15  # added to the boundary where each arm's own noise is used, as effects may differ by group
-_USUAL_DAYS, _RECENT_DAYS, _YEAR_DAYS = 56, 14, 364
-HISTORY_DAYS = _YEAR_DAYS + _USUAL_DAYS  # all that a reading uses
+_RECENT_DAYS, _YEAR_DAYS = 14, 364
+HISTORY_DAYS = _YEAR_DAYS + USUAL_DAYS  # all that a reading uses
 _GROUPS_FOR_A_COVARIATE = 8
 _SMALLEST_GROUP = 0.05  # of the mean; one that is new or sells at a loss is scaled as this
 _DAYS_BEFORE_ADOPTING = 14  # a new price may sell well at first only because it is new
@@ -50,13 +51,18 @@ def earnings_by_draw(panel: Panel, rollout: pd.DataFrame, measure: Measure) -> p
 
 
 def read_rollout(
-    earnings: pd.DataFrame, rollout: pd.DataFrame, period_days: int, forecast: pd.Series | None = None
+    earnings: pd.DataFrame,
+    rollout: pd.DataFrame,
+    period_days: int,
+    holes: pd.DatetimeIndex,
+    forecast: pd.Series | None = None,
 ) -> pd.DataFrame:
     """A row per date since it began, from the earnings up to that date. `forecast` is the plan's lift up to each."""
-    start = rollout["date"].min()
+    start, earnings = rollout["date"].min(), earnings.copy()
+    earnings.loc[earnings.index.isin(holes)] = np.nan
     dates = earnings.index[earnings.index >= start]
     if alternates(rollout):
-        figures = _read_periods(earnings.sum(axis=1), rollout, dates, period_days)
+        figures = _read_periods(earnings.sum(axis=1, skipna=False), rollout, dates, period_days)
     else:
         arms = rollout.drop_duplicates("assignment_id").set_index("assignment_id")["arm"].reindex(earnings.columns)
         before = earnings[earnings.index + pd.Timedelta(days=period_days) <= start]
@@ -75,28 +81,41 @@ def read_rollout(
     return table.assign(advice=pd.array(advice, "str"))
 
 
+def gaps_in_words(left_out: int, unlogged: int) -> str:
+    sentences = {
+        f"This leaves out {counted(left_out, 'date')} on which some sales are missing or in doubt.": left_out,
+        f"Part of the shop has no sales logged on {counted(unlogged, 'date')}, which counts as selling nothing: if "
+        "those sales are only missing, load them before you act.": unlogged,
+    }
+    return " ".join(sentence for sentence, dates in sentences.items() if dates)
+
+
 def _read_groups(before: Floats, after: Floats, is_plan: Bools, period_days: int) -> list[tuple[float, float, float]]:
-    """From (periods, groups) earnings."""
+    """From (periods, groups) earnings, which are NaN on a date that is left out."""
     if len(after) and min(is_plan.sum(), (~is_plan).sum()) < 2:
         raise NotIdentifiedError("The logs have fewer than two groups of each arm, so the arms cannot be compared.")
-    usual, recent, year = (days // period_days for days in (_USUAL_DAYS, _RECENT_DAYS, _YEAR_DAYS))
+    usual, recent, year = (days // period_days for days in (USUAL_DAYS, _RECENT_DAYS, _YEAR_DAYS))
     latest = before[-usual:]
     size = _sizes(latest)
     windows = before[-recent:], before[-2 * usual : -usual], before[-3 * usual : -2 * usual], before[-2 * recent :]
-    covariates = [np.log(_sizes(window) / size) for window in windows if len(window)]
-    shares = latest / size
+    covariates = [np.log(_sizes(window) / size) for window in windows if len(_known(window))]
+    shares = _known(latest) / size
     steps = np.diff(shares - shares @ size[:, None] / size.sum(), axis=0)
     noise = np.mean(steps**2 * size) / 2 / size if len(steps) else np.zeros(len(size))  # of one period
-    readings, looks = [], _Looks(len(size))
-    for periods, total in enumerate(np.cumsum(after, axis=0), 1):
+    readings, looks = [(np.nan, -np.inf, np.inf)], _Looks(len(size))
+    counts = np.cumsum(~np.isnan(after).any(axis=1))
+    for elapsed, (periods, total) in enumerate(zip(counts, np.nancumsum(after, axis=0), strict=True), 1):
+        if np.isnan(after[elapsed - 1]).any():
+            readings.append(readings[-1])
+            continue
         known = covariates
         if len(before) >= year + usual:
-            known = [np.log(_sizes(before[-year:][:periods]) / _sizes(before[-year - usual : -year])), *covariates]
+            known = [np.log(_sizes(before[-year:][:elapsed]) / _sizes(before[-year - usual : -year])), *covariates]
         known = known[: len(size) // _GROUPS_FOR_A_COVARIATE]
-        sampling = noise * (1 / periods + 1 / max(len(latest), 1))
+        sampling = noise * (1 / periods + 1 / max(len(shares), 1))
         boundary = partial(looks.boundary, periods * period_days)
         readings.append(_compare(total / periods / size, is_plan, known, size, sampling, boundary))
-    return readings
+    return readings[1:]
 
 
 class _Looks:
@@ -117,8 +136,12 @@ class _Looks:
         return found
 
 
+def _known(earnings: Floats) -> Floats:
+    return earnings[~np.isnan(earnings).any(axis=1)]
+
+
 def _sizes(earnings: Floats) -> Floats:
-    mean = earnings.sum(axis=0) / max(len(earnings), 1)
+    mean = np.nansum(earnings, axis=0) / max(len(_known(earnings)), 1)
     return np.maximum(mean, _SMALLEST_GROUP * np.abs(mean).mean()) if mean.any() else np.ones(len(mean))
 
 
@@ -154,18 +177,23 @@ def _read_periods(
     """Periods come in pairs, one of each arm in a drawn order. A pair counts once it is over, without its washouts."""
     periods = rollout.drop_duplicates("date").sort_values("date")
     first = periods["date"] + pd.to_timedelta(periods["washout_days"], "D")
-    earned = np.array([earnings[begin:end].sum() for begin, end in zip(first, periods["until"], strict=True)])
+    earned = np.full((len(periods), (periods["until"] - first).max().days + 1), np.nan)
+    for row, begin, end in zip(earned, first, periods["until"], strict=True):
+        row[: len(earnings[begin:end])] = earnings[begin:end]
     is_plan = periods["arm"].eq("plan").to_numpy()
-    plan, gaps = earned[is_plan], earned[is_plan] - earned[~is_plan]
+    # A weekday that one period lacks is left out of the other too.
+    gaps = earned[is_plan] - earned[~is_plan]
+    is_read = ~np.isnan(gaps).all(axis=1)
+    plan, gaps = (np.nansum(each, axis=1)[is_read] for each in (np.where(np.isnan(gaps), 0, earned[is_plan]), gaps))
     readings = []
-    for pairs in periods["until"].iloc[1::2].searchsorted(dates + pd.Timedelta(days=period_days)):
+    for pairs in periods["until"].iloc[1::2][is_read].searchsorted(dates + pd.Timedelta(days=period_days)):
         if not pairs:
             readings.append((np.nan, -np.inf, np.inf))
             continue
         half_width = np.inf
         if pairs >= _FEWEST_PAIRS:
             error = gaps[:pairs].std(ddof=1) / np.sqrt(pairs)
-            half_width = _student(-ndtri(_ALPHA / 2 / (len(gaps) - _FEWEST_PAIRS + 1)), pairs - 1) * error
+            half_width = _student(-ndtri(_ALPHA / 2 / (len(is_read) - _FEWEST_PAIRS + 1)), pairs - 1) * error
         readings.append(_as_lift(plan[:pairs].mean(), gaps[:pairs].mean(), half_width))
     return readings
 
