@@ -294,3 +294,17 @@ def test_order_lines_that_cease_stop_the_rollout(tmp_path):
     new, _, is_plan = rolled_out(tmp_path, ORDERS)
     said = first_screen(tmp_path, new[~is_plan])
     assert "Stop the rollout" in said and "no sales logged on 14 dates" in said
+
+
+def test_a_refuted_plan_is_not_rolled_out_again_until_prices_are_drawn(tmp_path):
+    new, _, is_plan = rolled_out(tmp_path)
+    assert "Stop the rollout" in first_screen(tmp_path, new.assign(units=(new.units * (1 - 0.4 * is_plan)).round()))
+    after = new.date.max() + pd.Timedelta(days=1)
+    with pytest.raises(pp.InputError, match="cannot be withdrawn"):
+        ask(tmp_path, day=new.date.min().date(), end=True)
+    ask(tmp_path, day=after.date(), end=True)
+    with pytest.raises(pp.NotIdentifiedError, match=r"lost to its holdout.*pricing assign"):
+        ask(tmp_path, day=after.date())
+    drawn = new[new.date == new.date.max()].assign(date=after, assignment_prob=0.5)
+    build(write_project(tmp_path, {"drawn.csv": drawn}), "rollout")
+    assert ask(tmp_path, day=(after + pd.Timedelta(days=1)).date()).start.nunique() == 2

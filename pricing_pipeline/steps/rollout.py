@@ -117,6 +117,11 @@ def _record(session: Session, asked: Rollout) -> bool:
         raise InputError(f"The rollout from {other} is still open. End it: pricing rollout DIR --end --date {start}")
     if hold := hold_overlapping(store, start, date.max):
         raise InputError(f"Prices are drawn from {hold[0]} to {hold[1]}. Start after that, or run `pricing withdraw`.")
+    if lost := _standing_stop(session):
+        raise NotIdentifiedError(
+            f"The rollout from {lost} lost to its holdout, and no price has been drawn since, so this plan rests on "
+            "the same evidence. Run a new experiment first: `pricing adopt`, then `pricing assign`."
+        )
     require_future(store, settings, start)
     spells = store.frame("SELECT product_id, store_id, date, until, price FROM plan_spells")
     if spells.empty:
@@ -151,9 +156,22 @@ def _end(session: Session, asked: Rollout) -> bool:
     start, _, ended = latest
     if ended:
         progress.say("already ended", f"the rollout from {start} was ended from {ended}")
+    elif asked.day <= start and _standing_stop(session):
+        raise InputError(
+            f"The rollout from {start} has lost to its holdout, and cannot be withdrawn. Name the day from which the "
+            "old prices are charged again."
+        )
     else:
         write_once(session.project.rollout(start, "_end"), pd.DataFrame({"date": [asked.day]}), ROLLOUT_ENDS)
     return not ended
+
+
+def _standing_stop(session: Session) -> date | None:
+    """The latest rollout's first day, if it lost and no price has been drawn since."""
+    if not (latest := latest_rollout(session.store)):
+        return None
+    status = _read(session, *latest)[1].iloc[0]
+    return latest[0] if status["advice"] == "stop" and not status["is_superseded"] else None
 
 
 def _read(session: Session, start: date, until: date, ended: date | None) -> tuple[pd.DataFrame, pd.DataFrame]:
