@@ -230,8 +230,9 @@ def rollout(
 ) -> pd.DataFrame:
     """The plan's constant prices from `date`, with a drawn holdout left at today's, as a `rollouts` table.
 
-    It plans from the logs before that date, and records nothing. With `alternate`, the whole shop takes turns instead,
-    and a series has a row for each period. Raises NotIdentifiedError if there is no plan, or too few groups.
+    It plans from the logs before that date, and records nothing. Under `max_step` a series has a row for each step.
+    With `alternate`, the whole shop takes turns instead, and a series has a row for each period. Raises
+    NotIdentifiedError if there is no plan, or too few groups.
     """
     options, day = ModelOptions(**model), _day(date)
     logs = conform_input(logs, logs_schema(options.controls))
@@ -242,10 +243,19 @@ def rollout(
         raise NotIdentifiedError(reason)
     plan = choose_plan(fit, scope)
     path = (plan.fixed if plan.is_high_low else plan.policy).multipliers
-    first, last = pd.Timestamp(day), pd.Timestamp(day) + pd.Timedelta(days=PlanOptions.days - 1)
-    spells = scope.shop.ids[KEYS].assign(date=first, until=last, price=shelf_price(scope.shop.list_price, path[0]))
-    if alternate:
-        return conform(draw_periods(standing_of(panel), spells, fit.memory_days, seed), ROLLOUTS)
+    series, period = np.nonzero(np.diff(path.round(6), axis=0, prepend=np.nan).T != 0)
+    begins, following = period * panel.calendar.period_days, np.roll(period, -1) * panel.calendar.period_days
+    spells = (
+        scope.shop.ids[KEYS]
+        .iloc[series]
+        .assign(
+            date=pd.Timestamp(day) + pd.to_timedelta(begins, "D"),
+            until=pd.Timestamp(day) + pd.to_timedelta(np.where(following, following, PlanOptions.days) - 1, "D"),
+            price=shelf_price(scope.shop.list_price[series], path[period, series]),
+        )
+    )
+    if alternate:  # a period has one price, and any but the first step would break max_step at each turn
+        return conform(draw_periods(standing_of(panel), spells[period == 0], fit.memory_days, seed), ROLLOUTS)
     return conform(draw_holdout(standing_of(panel), spells, holdout, seed), ROLLOUTS)
 
 

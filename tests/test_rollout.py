@@ -308,3 +308,12 @@ def test_a_refuted_plan_is_not_rolled_out_again_until_prices_are_drawn(tmp_path)
     drawn = new[new.date == new.date.max()].assign(date=after, assignment_prob=0.5)
     build(write_project(tmp_path, {"drawn.csv": drawn}), "rollout")
     assert ask(tmp_path, day=(after + pd.Timedelta(days=1)).date()).start.nunique() == 2
+
+
+def test_a_rollout_takes_every_step_of_the_plan():
+    rules = pp.Rules(max_step=0.05)
+    drawn = pp.rollout(SHOP.logs, SHOP.products, START, rules=rules)
+    plan = pp.optimal_plan(pp.fit_demand(SHOP.logs, SHOP.products), rules=rules)
+    days = drawn.merge(plan, on="product_id", suffixes=("", "_due")).query("date <= date_due <= until")
+    assert len(days) == len(plan)
+    assert (days.plan_price == days.price_due).all()
