@@ -378,3 +378,35 @@ def test_a_product_list_under_a_new_name_takes_over(tmp_path):
     (tmp_path / "raw/products.csv").unlink()
     loaded = after(tmp_path, "", {"products.parquet": products.assign(unit_cost=2).to_parquet()})
     assert list(loaded.products.unit_cost) == [2]
+
+
+RANGE = plain_shop(products=20, list_weeks=1, drawn_weeks=0, daily=4)[ROWS.columns]
+RANGES = {"rows": RANGE, "lines": order_lines(RANGE, 2).drop(columns="order_id"), "orders": order_lines(RANGE, 2)}
+
+
+@pytest.mark.parametrize(("form", "last"), [("rows", "P12"), ("rows", "P16"), ("lines", "P12"), ("orders", "P16")])
+def test_an_export_filtered_to_some_products_leaves_the_others(tmp_path, form, last):
+    table = RANGES[form]
+    is_shown = table.product_id <= last
+    filtered = table[is_shown].iloc[1:].assign(price=9.0)
+    products = [table[["product_id"]].drop_duplicates().assign(min_price=2)[:count] for count in (20, 12)]
+    loads = (
+        {"export.csv": rows, "products.csv": listed} for rows, listed in zip((table, filtered), products, strict=True)
+    )
+    loaded = after(tmp_path, FORMS[form][1], *loads)
+    assert_sales(loaded, filtered, table[~is_shown])
+    assert len(loaded.products) == 20
+
+
+@pytest.mark.parametrize("new_id", [lambda ids: ids + "x", lambda ids: "P01"], ids=["renamed", "merged"])
+def test_products_whose_sales_moved_to_other_ids_are_not_kept(tmp_path, new_id):
+    table = RANGES["lines"]
+    corrected = table.assign(product_id=table.product_id.mask(table.product_id > "P12", new_id(table.product_id)))
+    loaded = after(tmp_path, ORDERS, table, corrected)
+    assert loaded.logs.units.sum() == table.units.sum()
+
+
+def test_rows_that_are_gone_are_the_first_warning(tmp_path):
+    after(tmp_path, "", {"export.csv": ROWS, "old.xls": "x"})
+    loaded = Loaded(write_project(tmp_path, {"export.csv": ROWS[ROWS.product_id != "P02"]}))
+    assert "rows are gone" in next(each.message for each in loaded.findings if each.severity == "warning")

@@ -170,6 +170,13 @@ def _lines_accounted_for(store: Store, table: str, settings: InputSettings) -> i
 
 
 def check_sources(store: Store, settings: Settings) -> Iterator[Finding]:
+    # First, as the terminal shows only a check's first warning.
+    is_any_replaced = store.count("staging.sources WHERE replaced_by IS NOT NULL")
+    for file, dates, products, first, product, are_few in store.rows(_ROWS_DROPPED) if is_any_replaced else ():
+        yield (_info if are_few else _warning)(
+            f"{file} was corrected, and no longer has {counted(dates, 'date')} of {counted(products, 'product')}, such "
+            f"as {product} on {first}. Those rows are gone."
+        )
     sources = current_sources(store)
     for source in sources.itertuples():
         if source.kind == "skipped":
@@ -194,12 +201,6 @@ def check_sources(store: Store, settings: Settings) -> Iterator[Finding]:
         yield _info(f"Columns not used: {some_of(unused, 20)}. To use one, name it under [columns].")
     for week in partial_weeks(store, settings.input):
         yield _info(f"The lines cover only part of the week from {week}, so the models leave it out.")
-    is_any_replaced = store.count("staging.sources WHERE replaced_by IS NOT NULL")
-    for file, dates, products, first, product, are_few in store.rows(_ROWS_DROPPED) if is_any_replaced else ():
-        yield (_info if are_few else _warning)(
-            f"{file} was corrected, and no longer has {counted(dates, 'date')} of {counted(products, 'product')}, such "
-            f"as {product} on {first}. Those rows are gone."
-        )
     for file, older, has_same_dates in [] if settings.input.overlap == "add" else store.rows(_KEPT_TWICE):
         yield Finding(
             "row_counts",

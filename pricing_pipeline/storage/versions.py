@@ -1,7 +1,8 @@
 """What a new version of an export replaces of the older ones, whose other lines are kept.
 
 Only lines within its dates and stores are in question. If it has at least half of an older version's facts there, it
-is a correction, and replaces them all. Otherwise it is about something else, and replaces only the rows that it has.
+is a correction, and replaces them all, but for the products that a filter has left out. Otherwise it is about something
+else, and replaces only the rows that it has.
 Order lines that both are left with go to overlaps.py, as those of any two files do.
 """
 
@@ -10,7 +11,8 @@ from pricing_pipeline.storage.staging import CURRENT, IS_ARCHIVED, split_off
 from pricing_pipeline.storage.store import Store
 
 _FEWEST_FACTS = 3  # of one product, for it alone to count as corrected
-_MOST_DROPPED = 0.25  # of the facts, in whole products, by a version whose dates have moved
+_MOST_DROPPED = 0.25  # of the facts, in whole products
+_MOST_PRODUCTS_DROPPED = 3
 
 _LINES = {
     "logs": "SELECT source, line, problem, date, store_id, product_id, order_id, units FROM staging.logs",
@@ -62,7 +64,7 @@ _VERSIONS = """
 """
 _FACTS = f"""
     old_lines AS (
-        SELECT source, line, units, by_store, by_order, {_KEYS}, has_moved,
+        SELECT source, line, product_id, units, by_store, by_order, {_KEYS}, has_moved,
             date BETWEEN start AND until AND (has_a_run IS TRUE OR date IN (SELECT date FROM new_dates)) AS is_within,
             date = start AS is_first
         FROM old JOIN versions USING (source), span WHERE problem IS NULL AND date BETWEEN earliest AND latest
@@ -92,6 +94,23 @@ _REPLACED = f"""
         SELECT source, store, 2 * sum(again) >= sum(facts) AS is_correction,
             max(has_moved) AND sum(if(again = 0, facts, 0)) > {_MOST_DROPPED} * sum(facts) AS keeps_other_products
         FROM items GROUP BY source, store HAVING 2 * sum(same_store) >= sum(facts)
+    ),
+    -- A version that lacks more than a few products was filtered, unless their sales have moved to other ids.
+    restated AS (FROM facts SEMI JOIN (FROM stores WHERE is_correction) USING (source, store) WHERE is_within),
+    lacked AS (
+        SELECT product_id, count(*) AS facts, sum(lines + abs(units)) AS size
+        FROM restated ANTI JOIN new USING (product_id) GROUP BY product_id
+    ),
+    filtered_out AS (
+        SELECT product_id FROM lacked WHERE (
+            SELECT (count(*) FILTER (facts >= {_FEWEST_FACTS}) > {_MOST_PRODUCTS_DROPPED}
+                    OR count(*) > 1 AND sum(facts) > {_MOST_DROPPED} * (SELECT count(*) FROM restated))
+                AND sum(size) / 2 <= (SELECT sum(lines + abs(units)) FROM restated) - (
+                    SELECT sum(new_lines + abs(new_units)) FROM new_facts
+                    SEMI JOIN restated USING (by_store, by_order, store, date)
+                )
+            FROM lacked
+        )
     ),
     -- A window that has moved may begin within a day: with the day's last lines, or where the older one ended.
     edges AS (
@@ -126,6 +145,7 @@ _REPLACED = f"""
         ) SEMI JOIN old_lines USING (source, date) GROUP BY source, date, product_id, units HAVING sum(change) > 0
     )
     SELECT source, line FROM old_lines SEMI JOIN leaving_facts USING (source, store, item, date, sale)
+    ANTI JOIN filtered_out USING (product_id)
     UNION ALL SELECT source, line FROM strays SEMI JOIN gained USING (source, product_id, units)
     UNION ALL SELECT source, line FROM old, span
     WHERE problem IS NOT NULL AND coalesce(date BETWEEN earliest AND latest, true)
