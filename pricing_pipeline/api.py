@@ -10,6 +10,7 @@ import pandas as pd
 
 from pricing_pipeline.core.checks import audit
 from pricing_pipeline.core.checks.identification import doubts_about
+from pricing_pipeline.core.checks.totals import require_no_totals
 from pricing_pipeline.core.contracts.findings import findings_table
 from pricing_pipeline.core.contracts.inputs import PRODUCTS, logs_schema
 from pricing_pipeline.core.contracts.stored import ASSIGNMENTS, ROLLOUTS
@@ -199,7 +200,7 @@ def assign(
     """
     options, model_options = DrawOptions(seed=seed, floor=floor, ceiling=ceiling, **draw), ModelOptions(**model or {})
     day = _day(date)
-    typed, listed = conform_input(logs, logs_schema(model_options.controls)), _products(products)
+    typed, listed = _logs(logs, model_options.controls), _products(products)
     panel = panel_for_drawing(typed, listed, NO_HISTORY, day, options, model_options.controls)
     require_known_participants(panel.catalogue, options)
     own_units = None
@@ -235,7 +236,7 @@ def rollout(
     NotIdentifiedError if there is no plan, or too few groups.
     """
     options, day = ModelOptions(**model), _day(date)
-    logs = conform_input(logs, logs_schema(options.controls))
+    logs = _logs(logs, options.controls)
     panel = build_panel(logs[logs["date"] < day], _products(products), controls=options.controls)
     fit = fit_panel(panel, options)
     scope = _scope(fit, PlanOptions(rules=rules or Rules()))
@@ -324,12 +325,17 @@ def _day(date: Any) -> np.datetime64:
 
 
 def _panel(logs: pd.DataFrame, products: pd.DataFrame | None, controls: Sequence[str] = ()) -> Panel:
-    schema = logs_schema(controls)
     # A panel shows a repeated key for free, so pandera looks for them only when there is something to report.
-    panel = build_panel(conform_input(logs, schema, check_keys=False), _products(products), controls=controls)
+    panel = build_panel(_logs(logs, controls, check_keys=False), _products(products), controls=controls)
     if panel.has_repeated_key:
-        conform_input(logs, schema)
+        _logs(logs, controls)
     return panel
+
+
+def _logs(logs: pd.DataFrame, controls: Sequence[str], *, check_keys: bool = True) -> pd.DataFrame:
+    logs = conform_input(logs, logs_schema(controls), check_keys=check_keys)
+    require_no_totals(logs)
+    return logs
 
 
 def _products(products: pd.DataFrame | None) -> pd.DataFrame:

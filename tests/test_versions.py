@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from helpers import ORDERS, Loaded, order_lines, plain_shop, session_of, write_project
 
+import pricing_pipeline as pp
 from pricing_pipeline.core.errors import InputError
 from pricing_pipeline.steps.raw_logs import read_changed_files
 from pricing_pipeline.storage.staging import accept_current, mark_blocking
@@ -410,3 +411,16 @@ def test_rows_that_are_gone_are_the_first_warning(tmp_path):
     after(tmp_path, "", {"export.csv": ROWS, "old.xls": "x"})
     loaded = Loaded(write_project(tmp_path, {"export.csv": ROWS[ROWS.product_id != "P02"]}))
     assert "rows are gone" in next(each.message for each in loaded.findings if each.severity == "warning")
+
+
+@pytest.mark.parametrize("form", ["rows", "lines"])
+def test_totals_with_a_blank_store_are_no_store(tmp_path, form):
+    north, south, web = (ROWS.assign(units=np.roll(ROWS.units, by) + 1, store_id=name) for by, name in enumerate("NS "))
+    totals, web = web.assign(units=north.units + south.units, store_id=None), web.assign(store_id=None)
+    loaded = after(tmp_path / "totals", FORMS[form][1], pd.concat([north, south, totals]))
+    assert_sales(loaded, north, south)
+    assert list(loaded.rejected.kind) == ["copy"] * len(totals)
+    assert_sales(after(tmp_path / "web", FORMS[form][1], pd.concat([north, south, web])), north, south, web)
+    assert len(pp.check_logs(pd.concat([north, south, web])))
+    with pytest.raises(InputError, match="totals"):
+        pp.fit_demand(pd.concat([north, south, totals]))

@@ -7,6 +7,7 @@ do not count are listed in staging.copies.
 from collections import Counter
 from itertools import groupby
 
+from pricing_pipeline.core.checks.totals import FEWEST_TOTALS, SHARE_OF_TOTALS
 from pricing_pipeline.core.errors import InputError, counted
 from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.storage.staging import CURRENT, queue_dates
@@ -40,6 +41,24 @@ _LEFT = """
     CREATE OR REPLACE TEMP VIEW on_shared_dates AS FROM left_over SEMI JOIN shared_dates USING (date)
 """
 
+# A blank store may be a web shop, so its lines are totals only if nearly all of a file's sum those of its stores.
+_TOTALS = f"""
+    INSERT INTO found
+    WITH lines AS NOT MATERIALIZED (
+        SELECT source, label, line, date, product_id, store_id, units FROM staging.logs JOIN {CURRENT} USING (source)
+        WHERE problem IS NULL AND list_contains($1, source)
+    ), cells AS (
+        SELECT source, date, product_id, max(abs(units)) > 0 AS has_sold,
+            abs(sum(if(store_id IS NULL, units, -units))) < 1e-6 AS is_alike
+        FROM lines GROUP BY source, date, product_id HAVING count(store_id) BETWEEN 1 AND count(*) - 1
+    ), totals AS (
+        FROM cells WINDOW file AS (PARTITION BY source)
+        QUALIFY count(*) FILTER (has_sold) OVER file >= {FEWEST_TOTALS}
+            AND avg(is_alike::INTEGER) FILTER (has_sold) OVER file > {SHARE_OF_TOTALS}
+    )
+    SELECT label, line, date, 'The line has no store, and is the total of the stores, which are loaded.'
+    FROM lines SEMI JOIN totals USING (source, date, product_id) WHERE store_id IS NULL
+"""
 _SAME_FILES = """
     INSERT INTO found
     WITH days AS (
@@ -236,6 +255,13 @@ _REPEATED_DAYS = """
 def settle_overlaps(store: Store, settings: InputSettings) -> None:
     """Call in a transaction. Queues the dates for which the outcome has changed."""
     store.execute("CREATE OR REPLACE TEMP TABLE found AS FROM staging.copies LIMIT 0")
+    if mixed := store.value("""
+        SELECT list(source) FROM (
+            SELECT source FROM staging.logs WHERE problem IS NULL
+            GROUP BY source HAVING count(store_id) BETWEEN 1 AND count(*) - 1
+        )
+    """):
+        store.execute(_TOTALS, mixed)
     if store.count(f"{CURRENT} WHERE kind = 'logs'") > 1:
         store.execute(_EXPORTS)
         store.execute("""
@@ -312,7 +338,7 @@ def _require_no_totals(store: Store) -> None:
             FROM on_shared_dates WHERE units > 0 GROUP BY date, product_id HAVING unnamed != named
         )
         SELECT min(unnamed), min(named) FROM cells
-        HAVING count(*) >= {2 * _FEWEST_LINES_TO_MATCH} AND avg(is_alike::INTEGER) > {_NEARLY_ALL}
+        HAVING count(*) >= {FEWEST_TOTALS} AND avg(is_alike::INTEGER) > {SHARE_OF_TOTALS}
     """):
         raise InputError(
             f"{unnamed} has the same sales as {named} on the dates that they share, but no store_id, so they would "
