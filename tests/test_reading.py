@@ -376,3 +376,21 @@ def test_a_total_in_products_is_no_product(tmp_path, line):
     products = f"product_id,list_price,category\nColgate Total,2,\nSum,3,\n{line}\n"
     loaded = Loaded(write_project(tmp_path, {"a.csv": HEADER + "2024-01-01,Sum,3,1", "products.csv": products}))
     assert (list(loaded.products.product_id), list(loaded.rejected.kind)) == (["Colgate Total", "Sum"], ["header"])
+
+
+@pytest.mark.parametrize(
+    ("zone", "stamps", "days"),
+    [
+        ("America/New_York", ["2026-03-02T02:00Z", "2026-03-04T05:00:00+00:00", "2026-03-06T00:00:00.000Z"], [1, 4, 5]),
+        ("America/New_York", ["2026-03-02 02:00", "2026-03-20 04:30:00 UTC", "2026-03-25 9:30 PM -0700"], [2, 20, 26]),
+        ("Asia/Tokyo", ["13/03/2026 20:29 +05:30", "15/03/2026 20:30 +05:30", "20/03/2026"], [13, 16, 20]),
+        ("America/New_York", ["2026-03-02T00:00:00Z", "2026-03-03T00:00:00Z"], [2, 3]),
+        ("America/New_York", pd.to_datetime(["2026-03-02T02:00Z", "2026-03-04T12:00Z"]), [1, 4]),
+        ("UTC", ["2026-03-02 23:00:00 -0500"], [2]),
+    ],
+)
+def test_a_time_with_an_offset_is_dated_in_the_shops_zone(tmp_path, zone, stamps, days):
+    rows = pd.DataFrame({"date": stamps, "product_id": "a", "price": 2, "units": 1})
+    files = {"a.csv": rows} if isinstance(stamps, list) else {"a.parquet": rows.to_parquet()}
+    Loaded(write_project(tmp_path, files))
+    assert list(Loaded(write_project(tmp_path, {}, f'[operations]\ntimezone = "{zone}"')).logs.date.dt.day) == days

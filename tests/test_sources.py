@@ -174,3 +174,10 @@ def test_a_bucket_is_read_as_raw_is(tmp_path, monkeypatch):
         assert (loaded.files_read, loaded.logs.units.sum()) == (["(lake)/1.csv"], ROWS.units.sum() + len(early))
     with pytest.raises(PricingError, match="lake could not be read"):
         Loaded(tmp_path)
+
+
+def test_a_fetch_has_the_whole_of_its_first_day_in_the_shops_zone(tmp_path, database):
+    database("UPDATE sales SET date = datetime(date, '-12 hours') || 'Z'")
+    loaded = Loaded(write_project(tmp_path, {}, SOURCE + '[operations]\ntimezone = "Asia/Tokyo"'))
+    assert list(loaded.logs.units) == list(ROWS.units)
+    assert loaded.logs.date.min() == ROWS.date.min()

@@ -57,7 +57,7 @@ def sources_of_tables(tables: Iterable[Iterator[Grid]], settings: Settings, scra
         if kind == "skipped":
             skipped.append(_skipped(top, found))
             continue
-        survey = Survey(top, found, schema_of(kind, settings), settings.input, scratch)
+        survey = Survey(top, found, schema_of(kind, settings), settings.input, scratch, settings.operations.own_zone)
         survey.read(chain([top], grids))
         surveys.append((kind, survey))
     for _, survey in surveys:

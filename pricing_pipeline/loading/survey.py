@@ -23,6 +23,7 @@ from pricing_pipeline.loading.cells import ERROR, Column, column_of, went_throug
 from pricing_pipeline.loading.dates import ORDERS, DateTally, DayTally
 from pricing_pipeline.loading.grid import Grid, Spool
 from pricing_pipeline.loading.numbers import NumberTally, Readings, decimal_marks
+from pricing_pipeline.loading.zones import ZoneTally, with_offsets
 from pricing_pipeline.settings.model import InputSettings
 
 _ERRORS_LISTED = 50  # of each kind in each column
@@ -37,6 +38,7 @@ class Block:
     columns: dict[str, Column]
     numbers: dict[str, Readings]
     days: Any  # per distinct text: its date under each order, or its number
+    local_days: Days | None  # the same in the shop's zone
 
 
 class Survey:
@@ -47,6 +49,7 @@ class Survey:
         schema: pa.DataFrameSchema,
         settings: InputSettings,
         scratch: Path | None,
+        zone: str | None = None,
     ) -> None:
         self.top, self.found, self.schema, self.settings = top, found, schema, settings
         dtypes = {name: dtype_of(column) for name, column in schema.columns.items() if name in found}
@@ -58,18 +61,20 @@ class Survey:
         self.has_bare_lines = False  # that leave their date or store to their order's first
         self.days = DayTally()
         self.lowest_day_in_file = self.days.lowest
-        self._dates = DateTally()
+        self._dates, self._zones = DateTally(), ZoneTally(zone) if zone else None
         self._errors: Counter[tuple[str, str]] = Counter()  # by column and text
         self._error_lines: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         self._numbers = {name: NumberTally() for name, dtype in dtypes.items() if dtype == "float64"}
 
     def read(self, grids: Iterable[Grid]) -> None:
-        for grid in map(self._with_usual_serials, grids):
+        for grid in map(self._with_readable_dates, grids):
             columns = {name: column_of(grid, at, numeric=name in self._numbers) for name, at in self.found.items()}
             columns = {name: self._without_errors(name, column) for name, column in columns.items()}
             days: Any = None
+            local_days = None
             if "date" in columns:
                 days = self._dates.read(columns["date"])
+                local_days = self._zones.read(columns["date"], days) if self._zones else None
             elif "day" in columns:
                 days = self.days.read(columns["day"], columns.get("day_of_week"))
             numbers = {name: tally.read(columns[name]) for name, tally in self._numbers.items()}
@@ -82,7 +87,7 @@ class Survey:
             of_the_order = [columns[name] for name in ("date", "store_id") if name in columns and ORDER_ID in columns]
             self.has_bare_lines |= any(each.matches("^$").any() for each in of_the_order)
             self.data_lines += len(grid.lines) + len(grid.malformed)
-            self.blocks.append(Block(grid.lines, grid.malformed, columns, numbers, days))
+            self.blocks.append(Block(grid.lines, grid.malformed, columns, numbers, days, local_days))
 
     def errors_in_words(self) -> list[str]:
         return [
@@ -115,18 +120,23 @@ class Survey:
             self._error_lines[key] = (self._error_lines[key] + lines[:_ERRORS_LISTED].tolist())[:_ERRORS_LISTED]
         return column.blanked(is_error)
 
-    def _with_usual_serials(self, grid: Grid) -> Grid:
-        if not grid.serial_shift or "date" not in self.found:
+    def _with_readable_dates(self, grid: Grid) -> Grid:
+        if "date" not in self.found:
             return grid
         columns, at = list(grid.columns), self.found["date"]
-        columns[at] = [
-            cell + grid.serial_shift if isinstance(cell, int | float) and cell < _LAST_SERIAL_DATE else cell
-            for cell in columns[at]
-        ]
+        if grid.serial_shift:
+            columns[at] = [
+                cell + grid.serial_shift if isinstance(cell, int | float) and cell < _LAST_SERIAL_DATE else cell
+                for cell in columns[at]
+            ]
+        if self._zones:
+            columns[at] = with_offsets(columns[at])
         return replace(grid, columns=columns)
 
     def dates_of(self, block: Block) -> Days:
         """Per distinct text."""
+        if self._zones and self._zones.has_times and block.local_days is not None:
+            return block.local_days[:, self._date_order]
         if "date" in self.found:
             return block.days[:, self._date_order]
         zero = self.days.day_zero(self.top, self.lowest_day_in_file, self.settings)

@@ -165,6 +165,11 @@ class OperationSettings(Section):
         return name
 
     @property
+    def own_zone(self) -> str | None:
+        """UTC is only the default. An export's own offsets then say more of where the shop is."""
+        return None if self.timezone == "UTC" else self.timezone
+
+    @property
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.timezone)).date()
 
@@ -268,7 +273,10 @@ class Settings(Section):
         """The settings that decide which rows a file gives."""
         model = {"controls", "segment_by"} if self.own_segment_column else {"controls"}
         unit = {"unit"} if self.experiment.options.own_column else set()
-        return self.model_dump_json(include={"columns": True, "input": True, "model": model, "experiment": unit})
+        zone = {"operations": {"timezone"}} if self.operations.own_zone else {}
+        return self.model_dump_json(
+            include={"columns": True, "input": True, "model": model, "experiment": unit, **zone}
+        )
 
     @property
     def for_results(self) -> dict[str, Any]:

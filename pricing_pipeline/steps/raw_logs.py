@@ -160,9 +160,10 @@ def _fetch(session: Session, source: SourceSettings, reading: str, arrived: int)
         progress.working_on(f"fetching {source.name}")
         name = f"{export} fetch {arrived}" + "b" * number
         # A day more, since BETWEEN would cut a last day of timestamps short at its first moment.
-        (found,) = sources_of_tables(
-            [query_grids(source, start, end + timedelta(1))], settings, session.project.private
-        )
+        # And one more on each side, where the shop's days may not be the database's.
+        spare = timedelta(bool(settings.operations.own_zone))
+        grids = query_grids(source, max(start, date.min + spare) - spare, end + timedelta(1) + spare)
+        (found,) = sources_of_tables([grids], settings, session.project.private)
         if found.kind == "skipped":
             raise InputError(f"The source {source.name} cannot be used. {found.note}")
         version = staging.Version(digest_of_text(f"{name}{time.time()}"), reading, export, arrived)
