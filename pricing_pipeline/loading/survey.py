@@ -28,7 +28,8 @@ from pricing_pipeline.settings.model import InputSettings
 
 _ERRORS_LISTED = 50  # of each kind in each column
 _LAST_SERIAL_DATE = 80_000
-_NEVER_BLANKED = ("store_id", "revenue", "bundle", "discount", "order_discount")  # a row means something else without
+# A row means something else without these.
+_NEVER_BLANKED = ("store_id", "revenue", "bundle", "discount", "order_discount", "min_price", "max_price", "tax_rate")
 
 
 @dataclass(frozen=True)

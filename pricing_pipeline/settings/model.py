@@ -248,10 +248,10 @@ class Settings(Section):
         }
         return {column: setting for column, setting in columns.items() if column}
 
-    def within(self, product_ids: Iterable[str]) -> Self:
-        """For a segment, which has only some of the products that the rules name."""
+    def within(self, product_ids: Iterable[str], rejected: Iterable[str] = ()) -> Self:
+        """For a segment, which has only some of the products that the rules name. The rejected are excluded too."""
         own = set(product_ids)
-        exclude = tuple(product for product in self.rules.exclude if product in own)
+        exclude = tuple(product for product in (*self.rules.exclude, *rejected) if product in own)
         return self.model_copy(update={"rules": self.rules.model_copy(update={"exclude": exclude})})
 
     @property

@@ -1,5 +1,6 @@
 """Draw and record the prices of one hold."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -15,6 +16,7 @@ from pricing_pipeline.graph.step import Result, project_step
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.storage import splitting
 from pricing_pipeline.storage.decisions import MOST_DAYS_AHEAD, hold_overlapping, unlogged_prices, write_once
+from pricing_pipeline.storage.rejected_products import rejected_products
 from pricing_pipeline.storage.rollouts import rollout_overlapping
 from pricing_pipeline.storage.staging import staged_dates
 from pricing_pipeline.storage.store import Store
@@ -85,6 +87,7 @@ def _draw(
     store: Store, settings: Settings, start: np.datetime64, known: pd.DataFrame, number: int, segment: str
 ) -> pd.DataFrame:
     options, controls = settings.experiment.options, settings.model.controls
+    options = replace(options, exclude_products=[*options.exclude_products, *rejected_products(store)])
     inputs = splitting.rows_of(store, segment)
     panel = panel_for_drawing(*inputs, start, options, controls, settings.checks.accept_dates)
     if int(start.astype(int) - panel.calendar.start.astype(int)) % panel.calendar.period_days:

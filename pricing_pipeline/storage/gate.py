@@ -10,6 +10,7 @@ from pricing_pipeline.core.contracts.tables import name_key
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.settings.model import InputSettings, Settings
 from pricing_pipeline.storage.product_history import edits_in_words
+from pricing_pipeline.storage.rejected_products import rejected_products
 from pricing_pipeline.storage.roll_up import partial_weeks, whole_periods
 from pricing_pipeline.storage.staging import CURRENT, current_sources, kept_versions, waiting_dates
 from pricing_pipeline.storage.store import Store
@@ -96,6 +97,8 @@ def check_rejected_rows(store: Store, limit: float) -> Iterator[Finding]:
         blocks = faulty > limit * lines
         examples = store.rows(f"SELECT file, line, reason {mine} AND {_AT_FAULT} ORDER BY file, line LIMIT 5")
         advice = "Correct them in the files; rejected_rows in warehouse.duckdb lists them all."
+        if table == "products" and (names := rejected_products(store)):
+            advice += f" Until then, {some_of(names)} {'are' if names[1:] else 'is'} left out of plans and draws."
         if blocks:
             advice += f" The limit is {100 * limit:g}%: max_rejected_share under [checks]."
             advice += " To drop the rows of a file that has left raw/, run `pricing forget`."
