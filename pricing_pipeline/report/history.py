@@ -40,9 +40,10 @@ def promotions_in_words(results: Results) -> str | None:
         return f"Your {found} cannot be measured, for want of clean weeks to compare with."
     which = f"Your {found}" if total["measured"] == total["promotions"] else f"{total['measured']:,.0f} of your {found}"
     gain, low, high, own = (results.money(total[name], "+") for name in ("gain", "ci_low", "ci_high", "own_gain"))
+    holidays = " A sitewide sale's figure includes any holiday that it was held for." * bool(total["sitewide"])
     return (
         f"{which} changed {total['measure']} by {gain} in all (likely {low} to {high}); counting only the promoted "
-        f"products while on offer gives {own}."
+        f"products while on offer gives {own}.{holidays}"
     )
 
 

@@ -33,6 +33,7 @@ _QUERIES = {
     # Segments share weeks, and so their errors: their intervals' ends are added.
     "promotions_overall": """
         SELECT coalesce(sum(promotions), 0)::BIGINT AS promotions, min(reason) AS reason,
+            (SELECT count(*) FROM promotions WHERE sitewide AND ci_low IS NOT NULL) AS sitewide,
             (SELECT min(measure) FROM promotions) AS measure, sum(COLUMNS(
                 'measured|ci_low|ci_high|.*_units|.*_gain'
             )::DOUBLE) FILTER (measure = (SELECT min(measure) FROM promotions)),

@@ -170,3 +170,11 @@ def test_the_ledger_finds_what_promotions_earned(name):
     shops = pd.DataFrame(promotions.score(promotions.WORLDS[name], seed) for seed in range(3))
     assert shops.error.abs().mean() < 0.3 * shops.naive.abs().mean()
     assert min(shops.covered.mean(), shops.found.mean()) >= 0.85
+
+
+def test_a_sitewide_sale_may_owe_its_gain_to_a_holiday():
+    logs = exact_promotions()
+    logs.loc[logs.date == "2025-05-12", ["price", "units"]] = 8, 3e4
+    (sale,) = pp.review_promotions(logs, None).itertuples()
+    assert sale.ci_low > 0
+    assert (sale.advice, "holiday" in sale.reason) == ("unclear", True)

@@ -36,7 +36,7 @@ PROMOTIONS = table(
     until=day("Its last."),
     **_EARNED,
     advice=text("Repeat or drop, where the interval is clear of zero.", among=("repeat", "drop", "unclear", "unknown")),
-    reason=text("Why it has no figure, or no advice yet.", nullable=True),
+    reason=text("Why it has no figure, or cannot be advised.", nullable=True),
     sitewide=flag("Whether most of the shop took part."),
     category=text("Of its products, unless it was sitewide.", nullable=True),
     promoted=text("The first few of its products."),
@@ -71,6 +71,7 @@ _AVERAGES = (
     "Log the price on display, by week if sales are few."
 )
 _TOO_EARLY = "The weeks after it are not all in the logs, so its dip is not yet counted in full."
+_NO_CONTROL = "The whole shop took part, so what the sale did cannot be told from a holiday or a season on those dates."
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,11 @@ def review(spells: Spells) -> dict[str, pd.DataFrame]:
     )
     has_figure = ledger["ci_low"].notna()
     is_whole = _dip_is_seen(spells, dip_periods)
-    ledger["reason"] = pd.Series(_TOO_EARLY, ledger.index).mask(is_whole).where(has_figure, _NO_BASELINE)
-    verdicts = {"unknown": ~has_figure, "drop": ledger["ci_high"] < 0, "repeat": is_whole & (ledger["ci_low"] > 0)}
+    reason = pd.Series(_TOO_EARLY, ledger.index).mask(is_whole).mask(is_sitewide, _NO_CONTROL)
+    ledger["reason"] = reason.where(has_figure, _NO_BASELINE)
+    # Sales are held when demand is high, which flatters them: a loss is still a loss, but a gain proves nothing.
+    has_paid = is_whole & ~is_sitewide & (ledger["ci_low"] > 0)
+    verdicts = {"unknown": ~has_figure, "drop": ledger["ci_high"] < 0, "repeat": has_paid}
     ledger = ledger.assign(advice=np.select(list(verdicts.values()), list(verdicts), "unclear"), measure=measure)
     total = ledger[list(_EARNED)].drop(columns="measure").sum(min_count=1)
     total[["ci_low", "ci_high"]] = _around(total[f"extra_{measure}"], sum(variance for _, variance in parts))
