@@ -6,7 +6,7 @@ from dataclasses import replace
 import helpers
 import pandas as pd
 import pytest
-from helpers import build, query, small_shop, write_shop
+from helpers import build, query, session_of, small_shop, write_shop
 
 from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.tables import count, table
@@ -85,3 +85,9 @@ def test_results_are_behind_once_a_candidates_module_is_edited(tmp_path, monkeyp
     (tmp_path / "own_policies.py").write_text("def dear(state):\n    return 1.15\n")
     with helpers.session_of(folder) as session:
         assert session.behind("segment_files") == ["checked_logs", "segment_files"]
+
+
+def test_a_run_that_draws_nothing_does_not_deny_a_draw_to_come(tmp_path):
+    build(write_shop(tmp_path, small_shop(experiment_days=0)), "segment_files")
+    with session_of(tmp_path) as session:
+        assert STEPS["drawn_prices"].run(session).outcome == "0 holds on record so far"

@@ -33,7 +33,9 @@ def drawn_prices(session: Session) -> Result:
     """A new file in assignments/, when `pricing assign` or the schedule draw_prices asks. Other runs draw nothing."""
     store, settings, day = session.store, session.settings, session.request.draw_for
     if day is None:
-        return Result(outcome="none asked for")
+        # `pricing assign` first brings the results up to date, so this is also said just before a draw.
+        holds = store.value("SELECT count(DISTINCT date) FROM assignments")
+        return Result(outcome=f"{counted(holds, 'hold')} on record so far")
     if not needs_draw(store, settings, day):
         return Result(outcome=f"already drawn: the decision for {day} stands")
     withdrawn = {name for name, _, days_behind in splitting.list_segments(store) if days_behind >= ON_SALE_DAYS}
