@@ -142,3 +142,10 @@ def test_the_headline_counts_moves_from_today(finals, words):
 )
 def test_money_is_written_as_its_currency_is(currency, gain, price):
     assert (Money(currency)(-1234.5, "+"), Money(currency).price(1234.5)) == (gain, price)
+
+
+def test_the_next_step_is_a_rollout_that_the_shop_can_run(tmp_path):
+    shop = small_shop()
+    assert "pricing rollout --alternate," in reported(write_shop(tmp_path, shop))[1]
+    products = shop.products.assign(category=shop.products.index % 8)
+    assert "pricing rollout, which" in reported(write_project(tmp_path, {"products.csv": products}))[1]

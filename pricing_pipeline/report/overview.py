@@ -4,7 +4,7 @@ import pandas as pd
 
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.report.results import Results
-from pricing_pipeline.report.verdict import HOLD_OUT, Tone, Verdict, experiment_step, gain_in_words, is_adopted
+from pricing_pipeline.report.verdict import Tone, Verdict, experiment_step, gain_in_words, is_adopted, rollout_step
 
 _GRAVEST_FIRST: tuple[Tone, ...] = ("caution", "plan", "flat", "none")
 
@@ -46,7 +46,7 @@ def overall_verdict(results: Results) -> Verdict:
     if by_tone["caution"]:
         steps.append(f"Read the cautions for {some_of(by_tone['caution'], 3)} before you act.")
     if to_change:
-        steps.append(HOLD_OUT)
+        steps.append(rollout_step(results))
     if to_keep and not to_change and results.experiment_design["advised"].any():
         steps.append(
             experiment_step(results) if is_adopted(results) else "Start the proposed experiment with `pricing adopt`."

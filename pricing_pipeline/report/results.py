@@ -84,6 +84,7 @@ class Results:
     leading: Sequence[str] = ()  # those that come before the model's own
     answer_key: pd.DataFrame | None = None
     is_bandit_study_current: bool = True
+    can_hold_out: bool | None = None  # a segment cannot tell, as a rollout is of the whole shop
     _read: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __getattr__(self, name: str) -> pd.DataFrame:

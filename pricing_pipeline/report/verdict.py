@@ -17,7 +17,13 @@ from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, term_named
 from pricing_pipeline.report.results import Results
 
 Tone = Literal["plan", "flat", "caution", "none", "stop"]
-HOLD_OUT = "Start with `pricing rollout`, which keeps today's prices in some whole categories or stores, to prove it."
+_HOLD_OUT = "Start with `pricing rollout`, which keeps today's prices in some whole categories or stores, to prove it."
+_ROLLOUT_STEPS = {
+    True: _HOLD_OUT,
+    False: "Start with `pricing rollout --alternate`, to prove it: with too few categories or stores to hold some out, "
+    "the whole shop takes turns at the new prices and today's.",
+    None: f"{_HOLD_OUT} With fewer than eight of those, add `--alternate`.",
+}
 _SERIOUS_CHECKS = ["model_fit", "switching", "identification", "simulator_agreement", "backtest"]
 
 VERDICT = table(
@@ -132,13 +138,18 @@ def _basis(results: Results) -> str:
     return " ".join([f"The evidence is {counted(model['draws'], 'price')} drawn at random.", *shop_in_words(results)])
 
 
+def rollout_step(results: Results) -> str:
+    return _ROLLOUT_STEPS[results.can_hold_out]
+
+
 def _confirmation(results: Results) -> str:
+    step = rollout_step(results)
     at_edge, planned = int(results.plan_products["edge"].notna().sum()), len(results.plan_products)
     if 2 * at_edge <= planned or not results.experiment_design["advised"].any():
-        return HOLD_OUT
+        return step
     if is_adopted(results):
-        return f"{HOLD_OUT} Or first run the experiment that you adopted, with `pricing assign`."
-    return f"{HOLD_OUT} Then test a step further: {at_edge:,} of these prices are at the end of the range tested."
+        return f"{step} Or first run the experiment that you adopted, with `pricing assign`."
+    return f"{step} Then test a step further: {at_edge:,} of these prices are at the end of the range tested."
 
 
 def shop_in_words(results: Results) -> list[str]:

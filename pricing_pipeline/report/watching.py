@@ -57,6 +57,7 @@ def in_the_light_of_events(verdict: Verdict, results: Results) -> Verdict:
     if advice := standing_advice(results):
         return _on_the_rollout(advice, results.rollout_status.iloc[0], verdict)
     for _, check in results.forecast_check.query("has_parted and earned < forecast").head(1).iterrows():
+        command = "pricing rollout" if results.can_hold_out else "pricing rollout --alternate"
         return replace(
             verdict,
             tone="caution",
@@ -64,7 +65,7 @@ def in_the_light_of_events(verdict: Verdict, results: Results) -> Verdict:
             gain=forecast_in_words(check, results.money),
             figure=None,
             evidence="The model may be wrong, or demand may have moved for another reason; only a holdout can tell.",
-            next_step="If you followed the plan, go back to your old prices, or test it with `pricing rollout`.",
+            next_step=f"If you followed the plan, go back to your old prices, or test it with `{command}`.",
         )
     for _, status in results.rollout_status.query("advice == 'adopt' and not is_superseded").iterrows():
         step = "The rollout is over. Where this plan differs from the prices that you adopted, a new one can test that."

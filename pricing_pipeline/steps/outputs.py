@@ -9,6 +9,7 @@ from pricing_pipeline import last_run
 from pricing_pipeline.core.contracts.spreadsheets import to_csv
 from pricing_pipeline.core.contracts.stored import RUNS
 from pricing_pipeline.core.contracts.tables import count, day, flag, interval, number, table, text
+from pricing_pipeline.core.experiments.rollout import KEYS, can_hold_out
 from pricing_pipeline.demo import read_answer_key
 from pricing_pipeline.graph.segment import Inputs
 from pricing_pipeline.graph.segment_folder import PAGE, Segment, current_segments
@@ -91,6 +92,7 @@ def segments(inputs: Inputs) -> Result:
 def report(session: Session) -> Result:
     """report.html: the verdict, and the evidence for it. With it come price_plan.csv and experiment.toml."""
     project, store, segment_by = session.project, session.store, session.settings.model.segment_by
+    planned = store.frame("SELECT product_id, store_id, category FROM plan_products")
     results = Results(
         store.frame,
         project.title,
@@ -104,6 +106,7 @@ def report(session: Session) -> Result:
             if step.section and isinstance(step, ProjectStep)
         ],
         is_bandit_study_current=not session.behind("bandit_study"),
+        can_hold_out=can_hold_out(planned.merge(splitting.units_of_series(store, session.settings), "left", KEYS)),
     )
     verdict = in_the_light_of_events(overall_verdict(results) if segment_by else verdict_of(results), results)
     run_id = last_different_run(store, session.instructions)

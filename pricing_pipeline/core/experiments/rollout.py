@@ -62,6 +62,14 @@ def draw_periods(standing: pd.DataFrame, spells: pd.DataFrame, memory_days: floa
     return _priced(rows.assign(assignment_prob=0.5, washout_days=washout))
 
 
+def can_hold_out(series: pd.DataFrame, share: float = 0.25) -> bool:
+    """From each one's category, store_id and unit."""
+    try:
+        return bool(len(series) and len(_groups(series, share)))
+    except NotIdentifiedError:
+        return False
+
+
 def washout_days(memory_days: float) -> int:
     """Whole weeks, after which little is left of a memory that lasts so many days on average."""
     return int(np.clip(7 * np.ceil(-np.log(_LEFT_AFTER_A_WASHOUT) * memory_days / 7), 7, _LONGEST_WASHOUT_DAYS))
