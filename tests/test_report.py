@@ -6,7 +6,7 @@ import re
 
 import pandas as pd
 import pytest
-from helpers import build, departments, pricing, query, small_shop, write_project, write_shop
+from helpers import build, departments, plain_shop, pricing, products_of, query, small_shop, write_project, write_shop
 
 from pricing_pipeline import last_run
 from pricing_pipeline.cli.terminal import Terminal
@@ -149,3 +149,13 @@ def test_the_next_step_is_a_rollout_that_the_shop_can_run(tmp_path):
     assert "pricing rollout --alternate," in reported(write_shop(tmp_path, shop))[1]
     products = shop.products.assign(category=shop.products.index % 8)
     assert "pricing rollout, which" in reported(write_project(tmp_path, {"products.csv": products}))[1]
+
+
+@pytest.mark.parametrize(("left", "is_scarce"), [(100, True), (10**6, False)])
+def test_a_plan_that_counts_on_no_delivery_says_so_and_names_the_choice(tmp_path, left, is_scarce):
+    rows = plain_shop(products=12, list_weeks=0, slope=-4)
+    stock = left + rows.units[::-1].groupby(rows.product_id).cumsum()[::-1] - rows.units
+    logs = rows[["date", "product_id", "price", "units", "assignment_prob"]].assign(stock=stock)
+    _, first = reported(write_project(tmp_path, {"logs.csv": logs, "products.csv": products_of(rows)}))
+    assert first.startswith("If no more stock arrives: raise 12") == is_scarce
+    assert ("leave their stock blank" in first) == is_scarce

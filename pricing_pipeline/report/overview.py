@@ -4,7 +4,15 @@ import pandas as pd
 
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.report.results import Results
-from pricing_pipeline.report.verdict import Tone, Verdict, experiment_step, gain_in_words, is_adopted, rollout_step
+from pricing_pipeline.report.verdict import (
+    Tone,
+    Verdict,
+    experiment_step,
+    gain_in_words,
+    is_adopted,
+    rollout_step,
+    with_premises,
+)
 
 _GRAVEST_FIRST: tuple[Tone, ...] = ("caution", "plan", "flat", "none")
 
@@ -62,7 +70,8 @@ def overall_verdict(results: Results) -> Verdict:
         subject = f"The plan{'s' * bool(planned > 1)} of {counted(planned, 'segment')}"
         figure, gain, likely = gain_in_words(results, results.plan_value.iloc[0], subject)
     evidence = " ".join([likely, _evidence(segments), *unmeasured[:1]]).strip()
-    return Verdict(tone, headline, cost_in_words(results), gain, evidence, " ".join(steps), figure)
+    verdict = Verdict(tone, headline, cost_in_words(results), gain, evidence, " ".join(steps), figure)
+    return with_premises(verdict, results)
 
 
 def cost_in_words(results: Results) -> str | None:

@@ -26,6 +26,14 @@ _QUERIES = {
             (SELECT max(week) > 0 FROM demand_outlook) AS has_a_year
         FROM demand_series WHERE on_sale
     """,
+    # Stock that would last a year limits no plan.
+    "last_lots": """
+        SELECT DISTINCT product_id FROM (FROM demand_series WHERE on_sale AND supply = 0) AS lot JOIN (
+            SELECT product_id AS product, store_id AS store, 365 * sum(units) / (max(date) - min(date) + 1) AS yearly
+            FROM logs SEMI JOIN (FROM demand_series WHERE supply = 0) USING (product_id) GROUP BY ALL
+        ) ON product = product_id AND store IS NOT DISTINCT FROM store_id
+        SEMI JOIN plan_products USING (product_id) WHERE stock_in_hand < yearly ORDER BY product_id
+    """,
     "q_learning_prices": """
         SELECT policy, reference_from, reference_to, avg(multiplier) AS multiplier FROM q_learning_prices
         GROUP BY ALL ORDER BY policy, reference_from NULLS FIRST

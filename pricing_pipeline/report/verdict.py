@@ -5,14 +5,14 @@ Every sentence is built from the values of the table that backs it.
 
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import pandas as pd
 
 from pricing_pipeline.core.contracts.tables import table, text
 from pricing_pipeline.core.demand.equation_fit import CLEAR
-from pricing_pipeline.core.errors import counted
+from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, term_named
 from pricing_pipeline.report.results import Results
 
@@ -39,6 +39,7 @@ VERDICT = table(
 )
 _WORTH_SAYING = 0.1  # the gap between today's demand and the recent weeks'
 _HALF_A_CENT = 0.005
+_ENOUGH_TO_LEAD = 0.1  # the share of the plan's products that a premise is about
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,29 @@ class Verdict:
 
 
 def verdict_of(results: Results) -> Verdict:
+    return with_premises(_of_the_plan(results), results)
+
+
+def with_premises(verdict: Verdict, results: Results) -> Verdict:
+    """What the plan takes for granted, because the logs cannot tell."""
+    if len(lots := results.last_lots["product_id"]):
+        choice = (
+            f"The logs show no delivery of {counted(len(lots), 'product')} ({some_of(lots, 3)}), so the plan prices "
+            "them to sell only the stock in hand. If more will come, leave their stock blank and run again: their "
+            "best prices may be lower."
+        )
+        verdict = replace(verdict, evidence=f"{verdict.evidence} {choice}")
+        if len(lots) >= _ENOUGH_TO_LEAD * results.plan_products["product_id"].nunique():
+            verdict = replace(
+                verdict,
+                tone="caution" if verdict.tone == "plan" else verdict.tone,
+                headline=f"If no more stock arrives: {verdict.headline[0].lower()}{verdict.headline[1:]}",
+                next_step=f"First settle whether more stock will come. {verdict.next_step}",
+            )
+    return verdict
+
+
+def _of_the_plan(results: Results) -> Verdict:
     status = results.plan_status.iloc[0]
     if not status["planned"]:
         is_randomised = len(results.demand_model) and not results.is_observational
