@@ -59,6 +59,7 @@ def test_one_figure_leads_and_each_sentence_agrees_with_its_table(tmp_path, monk
     assert first.startswith(
         f"Raise 12 prices by 15%. The plan should earn {POUNDS(values.change['plan'], '+')} in margin"
     )
+    assert "too short to show the seasons" in first
     assert len(re.findall(r"[-+][\d.]+%", first)) == 1
     assert rows.change.sum() == pytest.approx(values.change["plan"])
     assert 0 < values.change["nudge"] < values.change["plan"] / 20 < values.gain["nudge"]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from pricing_pipeline.core.contracts.tables import table, text
 from pricing_pipeline.core.demand.equation_fit import CLEAR
+from pricing_pipeline.core.demand.outlook import FEWEST_WEEKS_FOR_A_YEAR
 from pricing_pipeline.core.errors import counted, some_of
 from pricing_pipeline.core.market.terms import CROSS, LONG_RUN, term_named
 from pricing_pipeline.report.results import Results
@@ -59,6 +60,10 @@ def verdict_of(results: Results) -> Verdict:
 
 def with_premises(verdict: Verdict, results: Results) -> Verdict:
     """What the plan takes for granted, because the logs cannot tell."""
+    size = results.size.iloc[0]
+    if verdict.figure and (size["last"] - size["first"]).days // 7 + 1 < FEWEST_WEEKS_FOR_A_YEAR:
+        season = "The logs are too short to show the seasons, so the figure takes demand to stay as it is now."
+        verdict = replace(verdict, evidence=f"{verdict.evidence} {season}")
     if len(lots := results.last_lots["product_id"]):
         choice = (
             f"The logs show no delivery of {counted(len(lots), 'product')} ({some_of(lots, 3)}), so the plan prices "
