@@ -4,6 +4,7 @@ import html
 import json
 import re
 
+import duckdb
 import pandas as pd
 import pytest
 from helpers import build, departments, plain_shop, pricing, products_of, query, small_shop, write_project, write_shop
@@ -13,8 +14,10 @@ from pricing_pipeline.cli.terminal import Terminal
 from pricing_pipeline.project import Project
 from pricing_pipeline.report import plan
 from pricing_pipeline.report.money import Money
+from pricing_pipeline.report.results import Results
 from pricing_pipeline.report.verdict import moves_of
 from pricing_pipeline.settings.file import adopt
+from pricing_pipeline.settings.model import Settings
 
 POUNDS, IN_POUNDS = Money("GBP"), '[report]\ncurrency = "GBP"\n'
 
@@ -160,3 +163,17 @@ def test_a_plan_that_counts_on_no_delivery_says_so_and_names_the_choice(tmp_path
     _, first = reported(write_project(tmp_path, {"logs.csv": logs, "products.csv": products_of(rows)}))
     assert first.startswith("If no more stock arrives: raise 12") == is_scarce
     assert ("leave their stock blank" in first) == is_scarce
+
+
+def test_the_lead_figure_is_of_the_segments_that_the_headline_says_to_change():
+    tables = {
+        "segments": pd.DataFrame({"segment": ["a", "b"], "tone": ["plan", "flat"], "planned": True}),
+        "policy_values": pd.DataFrame({"segment": ["a", "b"], "change": [10, 900], "policy": "plan"}).assign(
+            measure="margin", days=180, baseline=100
+        ),
+    }
+    with duckdb.connect() as connection:
+        for name, rows in tables.items():
+            connection.register(name, rows)
+        results = Results(lambda sql: connection.sql(sql).df(), "", Settings(), "", [])
+        assert results.plan_value[["change", "segments"]].to_numpy().tolist() == [[10, 1]]

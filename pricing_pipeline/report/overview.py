@@ -61,14 +61,15 @@ def overall_verdict(results: Results) -> Verdict:
         )
     elif to_keep:
         steps.append(f"For {some_of(to_keep, 3)}, see each segment's own next step.")
-    findings, planned = results.findings, segments["planned"].sum()
+    findings, planned = results.findings, segments["planned"].any()
     unmeasured = findings[findings["check_name"] == "switching"].sort_values("severity", ascending=False)["message"]
     first = segments.iloc[0]
     figure, gain, likely = None, f"No segment has a plan. In {first['segment']}: {first['reason']}", ""
     if planned:
         # Segments share weeks, and so errors. Adding the intervals' ends holds however closely they move together.
-        subject = f"The plan{'s' * bool(planned > 1)} of {counted(planned, 'segment')}"
-        figure, gain, likely = gain_in_words(results, results.plan_value.iloc[0], subject)
+        value = results.plan_value.iloc[0]
+        subject = f"The plan{'s' * bool(value['segments'] > 1)} of {counted(value['segments'], 'segment')}"
+        figure, gain, likely = gain_in_words(results, value, subject)
     evidence = " ".join([likely, _evidence(segments), *unmeasured[:1]]).strip()
     verdict = Verdict(tone, headline, cost_in_words(results), gain, evidence, " ".join(steps), figure)
     return with_premises(verdict, results)

@@ -71,10 +71,12 @@ _QUERIES = {
         ORDER BY loss.regret DESC, model
     """,
     "segments": "FROM segments ORDER BY change DESC NULLS LAST, segment",
-    # Over every plan, the doubtful ones too: a sum of only the clear winners would be biased upward.
+    # Of the plans that the headline says to follow; with none, of them all.
     "plan_value": """
-        SELECT min(measure) AS measure, min(days) AS days, sum(COLUMNS('^(baseline|change.*)$')) FROM policy_values
-        SEMI JOIN (FROM segments WHERE planned) USING (segment) WHERE policy = 'plan'
+        SELECT min(measure) AS measure, min(days) AS days, count(*) AS segments, sum(COLUMNS('^(baseline|change.*)$'))
+        FROM policy_values SEMI JOIN (
+            FROM segments WHERE planned QUALIFY tone != 'flat' OR bool_and(tone = 'flat') OVER ()
+        ) USING (segment) WHERE policy = 'plan'
     """,
 }
 
