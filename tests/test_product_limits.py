@@ -46,3 +46,9 @@ def test_no_price_is_drawn_for_it(tmp_path):
         for name in ("drawn_prices", "assignments"):
             STEPS[name].run(session)
         assert sorted(session.store.frame("FROM assignments").product_id) == ["P02", "P03", "P04", "P05", "P06"]
+
+
+def test_no_price_is_planned_for_it(tmp_path):
+    build(shop_with(tmp_path, BROKEN), "price_plan")
+    with session_of(tmp_path) as session:
+        assert set(session.store.frame("FROM price_plan").product_id) == {"P02", "P03", "P04", "P05", "P06"}

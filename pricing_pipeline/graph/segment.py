@@ -143,7 +143,7 @@ def model_segment(project: Project, segment: Segment, steps: Mapping[str, Step],
         )
     with scratch_store(settings.operations.database_memory_gib) as store:
         splitting.attach(store, segment.folder(project, ROWS))
-        own = settings.within(splitting.product_ids(store))
+        own = settings.within(splitting.product_ids(store), segment.rejected_products)
         wanted = (each for each in with_ancestors(steps, names) if isinstance(each, SegmentStep))
         missing = [step for step in wanted if not segment.folder(project, step.name).exists()]
         is_large = store.count("logs") > _ROWS_FOR_A_THREAD

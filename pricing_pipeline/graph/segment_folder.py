@@ -11,7 +11,7 @@ import shutil
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 from uuid import uuid4
@@ -34,6 +34,7 @@ class Segment:
     title: str
     instructions: str
     code_version: str
+    rejected_products: list[str] = field(default_factory=list)
 
     @property
     def slug(self) -> str:

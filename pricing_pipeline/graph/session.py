@@ -146,8 +146,8 @@ def _note_of(session: Session) -> last_run.Note | None:
             and session.instructions == instructions_of(project, session.settings)
         )
         failed_checks = store.rows("""
-            SELECT check_name, severity, list(message ORDER BY rowid)[:if(check_name = 'identification', 3, 1)],
-                count(*)
+            SELECT check_name, severity,
+                list(message ORDER BY rowid)[:if(check_name IN ('identification', 'row_counts'), 3, 1)], count(*)
             FROM findings WHERE severity != 'info' GROUP BY check_name, severity ORDER BY severity, min(rowid)
         """)
         (verdict,) = store.stream("FROM verdict").read_all().to_pylist()

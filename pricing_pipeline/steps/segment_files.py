@@ -11,6 +11,7 @@ from pricing_pipeline.graph.segment_folder import ROWS, Segment, creating, make_
 from pricing_pipeline.graph.session import Session
 from pricing_pipeline.graph.step import Result, project_step
 from pricing_pipeline.storage import splitting
+from pricing_pipeline.storage.rejected_products import rejected_products
 from pricing_pipeline.storage.roll_up import partial_weeks
 from pricing_pipeline.version import code_version
 
@@ -30,9 +31,9 @@ def segment_files(session: Session) -> Result:
     store.replace_findings(ROWS, findings_table(splitting.map_series(store, settings), ROWS))
     _require_known_names(session)
     shared = list(map(str, partial_weeks(store, settings.input))), project.title, session.instructions, code_version()
-    cut = splitting.cut_categories(store)
+    cut, rejected = splitting.cut_categories(store), rejected_products(store)
     segments = [
-        Segment(name, checksum, days_behind, cut.get(name, []), *shared)
+        Segment(name, checksum, days_behind, cut.get(name, []), *shared, rejected)
         for name, checksum, days_behind in splitting.list_segments(store)
     ]
     make_current(project, store, segments)
