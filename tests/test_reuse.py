@@ -50,7 +50,7 @@ def test_steps_that_run_aside_give_the_same(tmp_path, monkeypatch):
 
 
 def test_the_ui_records_the_old_dates_that_a_command_left(tmp_path, monkeypatch):
-    monkeypatch.setattr(events, "_LATEST_DATES", 20)
+    monkeypatch.setattr(events, "_MANY_DATES", 40)
     shop, project = small_shop(), Project(tmp_path)
     run_ok(write_shop(tmp_path, shop))
     dates, key = set(shop.logs.date.astype(str)), dg.AssetKey("logs")

@@ -18,7 +18,8 @@ from pricing_pipeline.storage.store import sql_type
 DATA_VERSION = "dagster/data_version"
 UP_TO_DATE = "up_to_date"
 # On a command's run. Dagster takes some milliseconds to record a date, so `pricing ui` records the old ones instead.
-LEAVES_OLD_DATES, _LATEST_DATES = "pricing/leaves_old_dates", 250
+LEAVES_OLD_DATES = "pricing/leaves_old_dates"
+_MANY_DATES, _LATEST_DATES = 250, 35
 _ROWS_OF_A_TABLE, _ROWS_OF_A_DATE, _ROWS_OF_A_CHECK = 10, 5, 50
 _COPIED_FROM = {"logs": "raw_logs", "checked_logs": "logs"}
 
@@ -49,8 +50,9 @@ def report_dates(
     """Gives the run's own partitions their rows, and reports every other that is loaded and does not show as such."""
     for day, metadata in _metadata_of_dates(session, own).items():
         context.add_asset_metadata(metadata, partition_key=str(day))  # type: ignore[union-attr]
-    latest = _LATEST_DATES if LEAVES_OLD_DATES in context.run.tags else None
-    yield from dates_to_report(context.instance, site, session, own, loaded, latest)
+    yield from dates_to_report(
+        context.instance, site, session, own, loaded, in_haste=LEAVES_OLD_DATES in context.run.tags
+    )
 
 
 def dates_to_report(
@@ -59,9 +61,10 @@ def dates_to_report(
     session: Session,
     own: Sequence[date] = (),
     loaded: Sequence[date] = (),
-    latest: int | None = None,
+    *,
+    in_haste: bool = False,
 ) -> Iterator[dg.AssetMaterialization]:
-    """Of those that Dagster has never shown, only the `latest` so many dates of the logs."""
+    """`in_haste`, long logs leave out the old dates that Dagster knows nothing of."""
     store, key, partitions = session.store, site.key("logs"), Partitions.noted(session.project)
     logged, version = (
         [day for (day,) in store.rows("SELECT DISTINCT date FROM logs")],
@@ -71,16 +74,11 @@ def dates_to_report(
         return
     dates = sorted({*logged, *partitions.between(partitions.first, partitions.end or date.today())})
     status = instance.get_status_by_partition(key, list(map(str, dates)), partitions_definition(partitions)) or {}
-    changed, first = set(map(partitions.holding, loaded)), dates[-latest:][0] if latest else date.min
-    due = {
-        day
-        for day in dates
-        if (
-            day in changed
-            if status.get(str(day)) == dg.AssetPartitionStatus.MATERIALIZED
-            else day >= first or status.get(str(day))
-        )
-    }
+    due = {day for day in dates if status.get(str(day)) != dg.AssetPartitionStatus.MATERIALIZED}
+    due |= set(map(partitions.holding, loaded)).intersection(dates)
+    if in_haste and len(logged) > _MANY_DATES:
+        first = sorted(logged)[-_LATEST_DATES]
+        due = {day for day in due if day >= first or status.get(str(day))}
     due -= {*own, *map(partitions.holding, waiting_dates(store))}
     for day, metadata in _metadata_of_dates(session, sorted(due)).items():
         yield dg.AssetMaterialization(key, partition=str(day), metadata=metadata, tags={DATA_VERSION: version})

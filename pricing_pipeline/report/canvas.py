@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
@@ -49,7 +50,8 @@ def chart(draw: Callable[Concatenate[Axes, Results, ...], None]) -> Chart:
     def render(results: Results, *which: str) -> Markup:
         # The salt keeps element ids apart between the charts of one page.
         with mpl.rc_context(_STYLE | {"svg.hashsalt": repr((draw.__name__, which))}):  # type: ignore[arg-type]
-            figure = Figure(figsize=(5.2, 3.2), layout="constrained")
+            figure = Figure(figsize=(5.2, 3.2), dpi=72, layout="constrained")
+            canvas = FigureCanvasSVG(figure)
             axes = figure.subplots()
             draw(axes, results, *which)
             if labels := axes.get_legend_handles_labels()[1]:
@@ -57,7 +59,8 @@ def chart(draw: Callable[Concatenate[Axes, Results, ...], None]) -> Chart:
                     loc="outside upper center", ncols=4 if len("".join(labels)) < _LETTERS_IN_A_LEGEND_ROW else 3
                 )
             svg = io.StringIO()
-            figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+            # savefig would draw it twice.
+            canvas.print_svg(svg, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         text = svg.getvalue()
         return Markup(text[text.index("<svg") :])  # Matplotlib has escaped every label
 

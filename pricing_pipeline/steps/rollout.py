@@ -136,6 +136,8 @@ def _record(session: Session, asked: Rollout) -> bool:
     standing = pd.concat([standing_of(panel) for panel in _panels(session, date.min)], ignore_index=True)
     fits = [fit for segment in segments if (fit := fit_in(segment.folder(project, "demand_parameters")))]
     if asked.alternate:
+        if settings.rules.max_step is not None:  # each turn is one step from today's price
+            spells = spells[spells["date"] == pd.Timestamp(start)]
         drawn = draw_periods(standing, spells, max(fit.memory_days for fit in fits), settings.experiment.seed)
     else:
         units = standing.merge(splitting.units_of_series(store, settings), "left", KEYS)["unit"]

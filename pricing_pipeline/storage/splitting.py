@@ -12,12 +12,12 @@ from pyarrow import parquet
 
 from pricing_pipeline.core.contracts.findings import Finding
 from pricing_pipeline.core.contracts.inputs import LOGS, PRODUCT_HISTORY, PRODUCTS
-from pricing_pipeline.core.contracts.tables import PRODUCT, STORE, conform, table, text, with_columns
+from pricing_pipeline.core.contracts.tables import PRODUCT, STORE, conform, nulls, table, text, with_columns
 from pricing_pipeline.core.errors import InputError, counted
 from pricing_pipeline.core.experiments.options import UNIT_COLUMNS
 from pricing_pipeline.settings.model import Settings
 from pricing_pipeline.storage.staging import CURRENT, group_column
-from pricing_pipeline.storage.store import Store, arrow_schema, literal, quoted
+from pricing_pipeline.storage.store import Store, arrow_schema, column_list, literal, quoted
 
 Rows = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]  # logs, products and their history
 MAX_SEGMENTS = 2_000
@@ -170,8 +170,12 @@ def attach(store: Store, folder: Path) -> None:
 
 
 def read_rows(store: Store) -> Rows:
-    logs, products, history = (store.frame(f"FROM {name}") for name in _WITH_SEGMENTS)
-    return logs, products, history
+    """Most shops leave most columns of the logs empty, and those are not read."""
+    counts = store.frame("SELECT count(COLUMNS(*)) FROM logs").iloc[0]
+    unused = {name: column for name, column in LOGS.columns.items() if not counts.get(name, 1)}
+    logs = store.frame(f"SELECT {column_list(counts.index.difference(list(unused)))} FROM logs")
+    logs = pd.DataFrame(dict(logs) | {name: nulls(column, len(logs)) for name, column in unused.items()}, copy=False)
+    return logs, store.frame("FROM products"), store.frame("FROM product_history")
 
 
 def product_ids(store: Store) -> list[str]:

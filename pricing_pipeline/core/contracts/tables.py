@@ -119,14 +119,17 @@ def dtype_of(column: pa.Column) -> str:
     return "str" if name.startswith("str") else name
 
 
+def nulls(column: pa.Column, rows: int) -> pd.Series:
+    """In next to no memory."""
+    if (dtype := dtype_of(column)) == "float64":
+        return pd.Series(np.broadcast_to(np.nan, rows), copy=False)
+    return pd.Series(pyarrow.nulls(rows, pyarrow.large_string()) if dtype == "str" else None, range(rows), dtype)
+
+
 def _typed(frame: pd.DataFrame, name: str, schema: pa.DataFrameSchema) -> pd.Series:
     dtype = dtype_of(schema.columns[name])
     if name not in frame:
-        if dtype == "float64":
-            return pd.Series(np.broadcast_to(np.nan, len(frame)), copy=False)
-        return pd.Series(
-            pyarrow.nulls(len(frame), pyarrow.large_string()) if dtype == "str" else None, frame.index, dtype
-        )
+        return nulls(schema.columns[name], len(frame))
     values = frame[name]
     if isinstance(values, pd.DataFrame):
         raise InputError(f"{schema.name} has two columns named '{name}'. Keep one.")

@@ -197,7 +197,20 @@ class Uncertainty:
         return levels
 
 
-def earned_by_draw(shops: Shop, paths: Floats) -> Floats:
+class DrawnErrors:
+    """How far a total lies from the fit's, in each draw of the parameters. Policies often share a path."""
+
+    def __init__(self, fit: DemandFit, shop: Shop) -> None:
+        self._fitted, self._drawn = shop, Uncertainty(fit).draw(shop)
+        self._known: dict[bytes, Floats] = {}
+
+    def along(self, paths: Floats) -> Floats:
+        if (key := paths.tobytes()) not in self._known:
+            self._known[key] = _earned_by_draw(self._drawn, paths) - _earned_by_draw(self._fitted, paths)
+        return self._known[key]
+
+
+def _earned_by_draw(shops: Shop, paths: Floats) -> Floats:
     """(draws,): the total along (periods, runs, series) paths, with prices held as they are."""
     runs = [shops.earned_along(paths[:, run : run + 1]) for run in range(min(paths.shape[1], 2))]
     return np.mean(runs, axis=0) @ shops.groups.stands_for

@@ -184,4 +184,8 @@ def columns_of(terms: Iterable[Term], prices: Prices) -> dict[str, Floats]:
 def price_effect(slopes: Mapping[str, Floats | float], prices: Prices, *, on_visits: bool = False) -> Floats:
     """On the score, or on log visits."""
     terms = (term for term in map(term_named, slopes) if term.on_visits == on_visits)
-    return sum((slopes[term.name] * term.column(prices) for term in terms), np.zeros(()))
+    total = np.zeros(())
+    for term in terms:
+        part = np.asarray(slopes[term.name] * term.column(prices))
+        total = np.add(total, part, out=part if part.shape == total.shape else None) if total.ndim or total else part
+    return total

@@ -24,7 +24,7 @@ from pricing_pipeline.core.policies.rules import Menu
 from pricing_pipeline.core.threads import in_threads
 
 _GRID_POINTS = 37  # puts each rung of the standard ladder on a point
-_VALUES_AT_ONCE = 3_000_000  # bounds memory: series are solved in blocks
+_VALUES_AT_ONCE = 7_000_000  # bounds memory: series are solved in blocks
 _FORGOTTEN = 0.002  # what may be left of today's reference at the end of the induction
 _LONGEST_TAIL = 300
 
@@ -71,7 +71,7 @@ def solve(shop: Shop, menu: Menu, periods: int, tail: int | None = None) -> Opti
         fading = np.log(_FORGOTTEN) / np.log(shop.memory) if shop.memory else 0
         tail = min(int(fading), _LONGEST_TAIL) + 2 * menu.hold + len(menu.multipliers) * menu.has_memory
     per_series = periods * _GRID_POINTS * (2 * len(menu.multipliers) if menu.has_memory else 1)
-    size = int(np.clip(_VALUES_AT_ONCE // per_series, 8, 256))
+    size = int(np.clip(_VALUES_AT_ONCE // per_series, 8, 1024))
     blocks = [slice(start, start + size) for start in range(0, len(shop.list_price), size)]
     parts = in_threads(lambda block: _solve_block(shop.only(block), menu.only(block), periods, tail), blocks)
     path, low, step, future = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))

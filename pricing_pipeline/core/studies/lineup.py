@@ -10,7 +10,7 @@ import pandas as pd
 from pricing_pipeline.core.arrays import Floats, stacked
 from pricing_pipeline.core.demand.result import DemandFit
 from pricing_pipeline.core.evaluation.counterfactual import opening_of
-from pricing_pipeline.core.evaluation.simulator import Run, Uncertainty, earned_by_draw, run_policy
+from pricing_pipeline.core.evaluation.simulator import Run, run_policy
 from pricing_pipeline.core.market.calendar import Calendar
 from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.policies.model_based import Greedy
@@ -103,14 +103,13 @@ def compare_policies(lineup: Lineup) -> dict[str, pd.DataFrame]:
     scope, shop, optimum = lineup.scope, lineup.scope.shop, lineup.plan.optimum
     series, weight = scope.sampled
     sample = scope.sample
-    shops = Uncertainty(lineup.fit).draw(sample.shop)
     dates = shop.calendar.date_of(np.arange(scope.periods))
     paths, products, errors, rows = {}, {}, {}, {}
 
     def record(name: str, run: Run, on_sample: Run, by_period: dict[str, Floats], left_behind: float) -> None:
         paths[name] = pd.DataFrame({"date": dates, "multiplier": run.figures["multiplier"].mean(axis=1), **by_period})
         products[name] = run.shop.ids.assign(**{total: run.figures[total].sum(axis=0) for total in _TOTALS})
-        errors[name] = earned_by_draw(shops, on_sample.paths) - earned_by_draw(sample.shop, on_sample.paths)
+        errors[name] = lineup.plan.errors.along(on_sample.paths)
         rows[name] = {"series": len(run.shop.ids), "runs": run.paths.shape[1], "left_behind": left_behind}
 
     for policy in lineup.for_simulator():
@@ -142,7 +141,7 @@ def compare_policies(lineup: Lineup) -> dict[str, pd.DataFrame]:
     gain = earned - earned["rule"]
     drawn, drawn_gain = error + earned, error.sub(error["rule"], axis=0) + gain
     baseline, today = shop.earned_along(scope.today).sum(), scope.today[:, None, series]
-    drawn_change = drawn.sub(baseline + earned_by_draw(shops, today) - earned_by_draw(sample.shop, today), axis=0)
+    drawn_change = drawn.sub(baseline + lineup.plan.errors.along(today), axis=0)
     values = values.join(pd.DataFrame.from_dict(rows, orient="index")).assign(
         measure=shop.measure,
         ci_low=drawn.quantile(0.025),

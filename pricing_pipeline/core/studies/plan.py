@@ -8,7 +8,7 @@ import pandas as pd
 
 from pricing_pipeline.core.arrays import Floats
 from pricing_pipeline.core.demand.result import DemandFit, Evidence
-from pricing_pipeline.core.evaluation.simulator import Uncertainty, calendar_table, earned_by_draw
+from pricing_pipeline.core.evaluation.simulator import DrawnErrors, calendar_table
 from pricing_pipeline.core.market.ladder import shelf_price
 from pricing_pipeline.core.market.prices import discount
 from pricing_pipeline.core.market.shop import Measure, Shop
@@ -32,6 +32,7 @@ class Plan:
     lead: float
     leads: Floats  # by draw of the parameters
     constant_total: float
+    errors: DrawnErrors  # of the scope's sample
 
 
 def choose_plan(fit: DemandFit, scope: Scope) -> Plan:
@@ -42,19 +43,16 @@ def choose_plan(fit: DemandFit, scope: Scope) -> Plan:
     constant, varying = (total + optimum.left_behind(shop, path) for total, path in zip(earned, paths, strict=True))
     lead = float(np.sum(varying - constant))
 
-    series, sample = scope.sampled[0], scope.sample.shop
-    by_draw, at_fit = (
-        np.subtract(*(earned_by_draw(each, path[:, None, series]) for path in reversed(paths)))
-        for each in (Uncertainty(fit).draw(sample), sample)
-    )
-    leads = lead + by_draw - at_fit
+    errors = DrawnErrors(fit, scope.sample.shop)
+    of_constant, of_varying = (errors.along(path[:, None, scope.sampled[0]]) for path in paths)
+    leads = lead + of_varying - of_constant
     is_high_low = bool(np.mean(leads > 0) >= _SURE_ENOUGH and lead > _WORTH_CHANGING * abs(earned[0].sum()))
     varies = is_high_low & (varying - constant > _WORTH_CHANGING * np.abs(earned[0]))
     policy = Schedule("plan", np.where(varies, paths[1], paths[0]))
     if len(fit.misfits) or (fit.unseen_switching and policy.multipliers.min() < 1):
         cautious = best_fixed(_doubted(fit, scope), scope.menu, scope.periods)
         policy, is_high_low = Schedule("plan", cautious.multipliers), False
-    return Plan(fixed, optimum, policy, is_high_low, lead, leads, float(earned[0].sum()))
+    return Plan(fixed, optimum, policy, is_high_low, lead, leads, float(earned[0].sum()), errors)
 
 
 def _doubted(fit: DemandFit, scope: Scope) -> Shop:
