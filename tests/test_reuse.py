@@ -1,14 +1,18 @@
 """Work that is reused, put off or done in threads gives what a plain run from scratch does."""
 
+import os
 import shutil
 
 import dagster as dg
 import pandas as pd
-from helpers import build, departments, query, run_ok, session_of, small_shop, write_project, write_shop
+import pytest
+from helpers import build, departments, query, run_ok, session_of, small_shop, wait_for, write_project, write_shop
 
 from pricing_pipeline.defs import events
 from pricing_pipeline.defs.launch import dagster_home, record_old_dates
+from pricing_pipeline.defs.spare_cores import modelling_ahead
 from pricing_pipeline.graph import segment
+from pricing_pipeline.graph.segment_folder import current_segments
 from pricing_pipeline.graph.step import is_result
 from pricing_pipeline.project import Project
 from pricing_pipeline.steps import STEPS
@@ -42,13 +46,14 @@ def test_a_correction_and_a_new_day_give_what_a_first_run_does(tmp_path):
 def test_steps_that_run_aside_give_the_same(tmp_path, monkeypatch):
     plain, threaded = (write_shop(tmp_path / name / "shop", small_shop()) for name in "12")
     build(plain, "segments")
-    monkeypatch.setattr(segment, "_ROWS_FOR_A_THREAD", 0)
+    monkeypatch.setattr(segment, "ROWS_FOR_A_THREAD", 0)
     build(threaded, "segments")
     with session_of(plain) as one, session_of(threaded) as other:
         assert one.store.count("backtest")
         assert_same(one.store.frame, other.store.frame, ["findings", *RESULTS])
 
 
+@pytest.mark.slow
 def test_the_ui_records_the_old_dates_that_a_command_left(tmp_path, monkeypatch):
     monkeypatch.setattr(events, "_MANY_DATES", 40)
     shop, project = small_shop(), Project(tmp_path)
@@ -62,3 +67,20 @@ def test_the_ui_records_the_old_dates_that_a_command_left(tmp_path, monkeypatch)
         first = instance.fetch_materializations(dg.AssetRecordsFilter(key, [min(dates)]), 9).records
         assert [each.asset_materialization.metadata["dagster/partition_row_count"].value for each in first] == [12]
     assert "up to date" in run_ok(tmp_path)
+
+
+@pytest.mark.slow
+def test_a_spare_core_models_the_segments_as_the_run_would(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    shop, settings = departments({name: name for name in "abcd"}), '[model]\nsegment_by = "department"'
+    plain, helped = (write_shop(tmp_path / name / "shop", shop, settings) for name in "12")
+    build(helped, "segment_files")
+    with session_of(helped) as session:
+        segments = current_segments(session.store)
+    with modelling_ahead(Project(helped), segments, ["demand_parameters"]):
+        wait_for(lambda: all(each.folder(Project(helped), "demand_parameters").exists() for each in segments))
+    for folder in (plain, helped):
+        build(folder, "demand_parameters")
+    with session_of(plain) as one, session_of(helped) as other:
+        assert one.store.value("SELECT count(DISTINCT segment) FROM demand_parameters") == 4
+        assert_same(one.store.frame, other.store.frame, STEPS["demand_parameters"].table_names)

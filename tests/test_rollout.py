@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ORDERS, build, pricing, query, run_ok, scalar, session_of, webhook, write_project
+from helpers import ORDERS, build, pricing, query, run_ok, scalar, session_of, webhook, write_project, write_shop
 
 import pricing_pipeline as pp
 from benchmarks import rollouts
@@ -317,3 +317,13 @@ def test_a_rollout_takes_every_step_of_the_plan():
     days = drawn.merge(plan, on="product_id", suffixes=("", "_due")).query("date <= date_due <= until")
     assert len(days) == len(plan)
     assert (days.plan_price == days.price_due).all()
+
+
+def test_taking_turns_moves_a_price_by_one_step(tmp_path):
+    build(write_shop(tmp_path, SHOP, "[rules]\nmax_step = 0.05"), "rollout")
+    drawn = ask(tmp_path, day=pd.Timestamp(START).date(), alternate=True)
+    with session_of(tmp_path) as session:
+        plan = session.store.frame("FROM plan_products")
+    both = drawn.merge(plan, on="product_id")
+    assert (both.plan_price == both.first_price).all()
+    assert (plan.first_price != plan.final_price).any()

@@ -19,6 +19,7 @@ def interfaces(bench):
     shops = [bench.frames(products=products, **inputs.YEAR) for products in SIZES]
     for name in ours.FEATURES:
         yield "Python", f"`{name}`", *(measure.call("ours.feature", name, shop) for shop in shops)
+    yield "Python", "`read_rollout`", *(measure.call("ours.reading_a_rollout", shop) for shop in shops)
     for interface, timings in (("command", _commands), ("Dagster", _jobs)):
         columns = [timings(bench, bench.project(f"{interface}{products}", products=products)) for products in SIZES]
         for cells in zip(*columns, strict=True):
@@ -41,13 +42,16 @@ def steps(bench):
 
 
 def _commands(bench, folder):
+    yield "`init`", bench.pricing("init", folder)
     yield "`run`, the first", bench.pricing("run", folder)
+    yield "`what-if`", bench.pricing("what-if", folder, "--change", "5%")
     yield "`assign`", bench.pricing("assign", folder, "--date", NEXT)
     yield "`run`, to backfill a week", bench.pricing("run", folder, "--from", "2025-03-03", "--to", "2025-03-09")
     last_day = pd.read_csv(folder / "raw/logs.csv", dtype="str").query(f"date == '{LAST}'")
     last_day.assign(date=NEXT).filter(regex="^(?!assignment)").to_csv(folder / "raw/new.csv", index=False)
     yield "`run`, with a new day", bench.pricing("run", folder)
     yield "`bandits`", bench.pricing("bandits", folder)
+    yield "`rollout`", bench.pricing("rollout", folder, "--date", "2026-01-12", "--alternate")
 
 
 def _jobs(bench, folder):

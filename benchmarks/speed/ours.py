@@ -16,6 +16,9 @@ FEATURES = {
     "simulate": lambda logs, products, fit: pp.simulate(fit, pp.Promotions()),
     "optimal_plan": lambda logs, products, fit: pp.optimal_plan(fit),
     "assign": lambda logs, products, fit: pp.assign(logs, products, fit.model.next_date),
+    "what_if": lambda logs, products, fit: pp.what_if(fit, pp.Constant(1.05)),
+    "rollout": lambda logs, products, fit: pp.rollout(logs, products, fit.model.next_date, alternate=True),
+    "review_promotions": lambda logs, products, fit: pp.review_promotions(logs, products),
 }
 
 
@@ -23,6 +26,16 @@ def feature(name, folder):
     logs, products = _frames(folder)
     fit = pp.fit_demand(logs, products)
     return lambda: FEATURES[name](logs, products, fit)
+
+
+def reading_a_rollout(folder):
+    """Four weeks of it, in which the last four repeat."""
+    logs, products = _frames(folder)
+    last = pd.Timestamp(logs.date.max())
+    drawn = pp.rollout(logs, products, last + pd.Timedelta(days=1), alternate=True)
+    again = logs[pd.to_datetime(logs.date) > last - pd.Timedelta(days=28)].filter(regex="^(?!assignment)")
+    logs = pd.concat([logs, again.assign(date=again.date + pd.Timedelta(days=28))])
+    return lambda: pp.read_rollout(logs, products, drawn)
 
 
 def binomial(folder, form="given"):

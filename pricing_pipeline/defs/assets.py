@@ -11,6 +11,7 @@ from pricing_pipeline import progress
 from pricing_pipeline.defs import running
 from pricing_pipeline.defs.events import UP_TO_DATE, checks_of_step, evaluations, schema_metadata
 from pricing_pipeline.defs.site import BANDITS, SEGMENT_QUEUE, Site, partitions_definition
+from pricing_pipeline.defs.spare_cores import modelling_ahead
 from pricing_pipeline.graph.segment import model_segment
 from pricing_pipeline.graph.segment_folder import ROWS, Segment, current_segments
 from pricing_pipeline.graph.step import ProjectStep, Step, is_result
@@ -128,11 +129,15 @@ def _model_assets(site: Site, specs: dict[str, dg.AssetSpec]) -> dg.AssetsDefini
         with running.plain_failures(context, site, "the models"):
             session, names = site.session(context), selected(context)
             running.require_deps(site, session, names)
+            changed = []
             for segment in current_segments(session.store):
                 if all(segment.folder(session.project, name).exists() for name in names):
                     progress.say("segment", f"{segment.name} (unchanged)")
                 else:
+                    changed.append(segment)
                     yield dg.DynamicOutput(None, segment.key)
+            if session.settings.operations.executor != "celery":
+                site.held(context).keep(modelling_ahead(session.project, changed, names))
 
     @dg.op(name=site.name("model"), ins=_AFTER, out=dg.Out(dg.Nothing), tags={"dagster-celery/queue": SEGMENT_QUEUE})
     def model(context: dg.OpExecutionContext) -> None:

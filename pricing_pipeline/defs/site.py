@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -39,6 +39,10 @@ class PricingProject(dg.ConfigurableResource["PricingProject"]):
         with ExitStack() as self._held:
             self._session = None
             yield self
+
+    def keep(self, context: AbstractContextManager[None]) -> None:
+        """Enters it, for as long as the project is held."""
+        self._held.enter_context(context)
 
     def session(self, run_id: str) -> Session:
         if self._session is None:
@@ -79,9 +83,11 @@ class Site:
     def resource(self) -> PricingProject:
         return PricingProject(folder=str(self.project.folder))
 
+    def held(self, context: Context) -> PricingProject:
+        return getattr(context.resources, self.resource_key)
+
     def session(self, context: Context) -> Session:
-        resource: PricingProject = getattr(context.resources, self.resource_key)
-        return resource.session(context.run.run_id)
+        return self.held(context).session(context.run.run_id)
 
     def run_config(self, request: Request) -> dict[str, Any]:
         asked = request.model_dump(mode="json", exclude_defaults=True)

@@ -35,7 +35,7 @@ from pricing_pipeline.storage.store import Store
 from pricing_pipeline.version import code_version
 
 _Shared = TypeVar("_Shared")
-_ROWS_FOR_A_THREAD = 200_000  # with fewer, the threads would only take turns
+ROWS_FOR_A_THREAD = 200_000  # with fewer, the threads would only take turns
 
 
 @dataclass
@@ -146,8 +146,7 @@ def model_segment(project: Project, segment: Segment, steps: Mapping[str, Step],
         own = settings.within(splitting.product_ids(store), segment.rejected_products)
         wanted = (each for each in with_ancestors(steps, names) if isinstance(each, SegmentStep))
         missing = [step for step in wanted if not segment.folder(project, step.name).exists()]
-        is_large = store.count("logs") > _ROWS_FOR_A_THREAD
-        _build_all(Inputs(project, own, segment, steps, store), missing, has_thread=is_large)
+        _build_all(Inputs(project, own, segment, steps, store), missing, has_thread=segment.rows > ROWS_FOR_A_THREAD)
     if settings.model.segment_by:
         progress.say("segment", segment.name)
 

@@ -37,6 +37,11 @@ class Segment:
     rejected_products: list[str] = field(default_factory=list)
 
     @property
+    def rows(self) -> int:
+        """Of logs. The checksum ends with it."""
+        return int(self.checksum.rpartition(":")[2])
+
+    @property
     def slug(self) -> str:
         """Safe in a path, a link and the name of a step."""
         plain = unicodedata.normalize("NFKD", self.name).encode("ascii", "ignore").decode().lower()
