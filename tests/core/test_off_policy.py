@@ -183,3 +183,14 @@ def test_other_broken_feeds_are_held_out_and_little_else(shop, monkeypatch, what
     assert held_out[broken].mean() >= 0.7
     assert held_out[~broken].sum() <= 10
     assert not check_reward_rate(_panel(logs, shop.products), LADDER, set(logs.date[broken].dt.date))[1][broken].any()
+
+
+def test_products_that_seldom_sell_are_not_taken_for_a_broken_feed():
+    random, days, products = np.random.default_rng(0), 500, 80
+    sold = (random.random((days, products)) < 0.01) * random.integers(1, 9, (days, products))
+    price = pd.DataFrame(np.where(sold, random.choice([10, 8, 3], sold.shape), np.nan)).ffill().bfill().fillna(10)
+    rows = pd.MultiIndex.from_product([pd.date_range("2025-01-01", periods=days), range(products)])
+    logs = rows.to_frame(False, ["date", "product_id"]).assign(price=price.to_numpy().ravel(), units=sold.ravel())
+    findings, held_out = check_reward_rate(_panel(logs, None), LADDER)
+    assert not held_out.any()
+    assert {finding.severity for finding in findings} <= {"info"}

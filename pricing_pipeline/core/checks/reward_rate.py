@@ -15,6 +15,7 @@ from pricing_pipeline.core.market.panel import Panel
 from pricing_pipeline.core.threads import one_blas_thread
 
 _MOST_LISTED = {"error": 500, "warning": 20}  # of each kind; the rest are counted
+_RARELY = 1 / 25  # of its periods: a product that sells in fewer cannot show a broken feed
 _ADVICE = {
     "error": "These rows are held out. Correct them, or add the date to accept_dates under [checks].",
     "warning": "The rows are kept. If a promotion explains it, log that as a control.",
@@ -25,9 +26,14 @@ _ADVICE = {
 def check_reward_rate(panel: Panel, ladder: Floats, accepted: Collection[date] = ()) -> tuple[list[Finding], Bools]:
     """The findings, and which of the panel's rows are in error."""
     everything, in_error = np.ones_like(panel.trusted), np.zeros_like(panel.trusted)
+    # Such a product's price is seen only when it sells, so that any change of price would pass for a cause of sales.
+    selling = group_sum(panel.series, panel.units > 0) / np.bincount(panel.series)
+    is_rare = ((selling > 0) & (selling < _RARELY))[panel.series] & ~panel.randomised & np.isnan(panel.sessions)
+    if is_rare.all():
+        return [Finding("reward_rate", "info", "Sales could not be checked: every product sells too seldom.")], in_error
     try:
         # An empty shelf is no broken feed, and has a check of its own.
-        sample = build_sample(panel, sales_of(panel, everything), ~panel.with_empty_shelves().sold_out)
+        sample = build_sample(panel, sales_of(panel, everything), ~panel.with_empty_shelves().sold_out & ~is_rare)
         rung = rung_of(panel.drawn_multiplier[sample.rows], panel.list_price[sample.rows], ladder)
         found = find_anomalies(sample, rung)
     except NotIdentifiedError as error:
