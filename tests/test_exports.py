@@ -180,6 +180,8 @@ def test_shopify_orders(tmp_path, monkeypatch, block_size):
         (39.6, 2, 0, 18),
         (5, 2, 1, 54),  # the shipping
         (3.3, 2, 1, 51),  # for a chipped rim
+        (59.4, 0, 0, 0),  # all but the shipping
+        (29.7, 1, 0.5, 27),  # half, of no line in particular
     ],
 )
 def test_a_partial_refund_comes_off(tmp_path, refund, mugs, teas, revenue):

@@ -29,7 +29,18 @@ from pricing_pipeline.settings.model import InputSettings
 _ERRORS_LISTED = 50  # of each kind in each column
 _LAST_SERIAL_DATE = 80_000
 # A row means something else without these.
-_NEVER_BLANKED = ("store_id", "revenue", "bundle", "discount", "order_discount", "min_price", "max_price", "tax_rate")
+_NEVER_BLANKED = (
+    "store_id",
+    "revenue",
+    "bundle",
+    "discount",
+    "order_discount",
+    "refunded",
+    "order_refund",
+    "min_price",
+    "max_price",
+    "tax_rate",
+)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ _SAME_ORDER = "PARTITION BY order_id, date, store_id, if(order_id IS NULL, baske
 _CUSTOM = r"^(custom (amount|sale)|montant personnalisé|importe personalizado)( - .*)?$"
 
 _WORTH = "greatest(price * units - coalesce(discount, 0), 0)"
+_MOST_GOODWILL = 0.25  # of a line
 _IS_WHOLE = "units > 0 AND round({0} / each) BETWEEN 1 AND units AND abs({0} - round({0} / each) * each) < 0.016"
 
 # Each step runs if the file has the column that it is listed under, and reads `lines`.
@@ -115,15 +116,17 @@ _STEPS = {
             FROM lines WINDOW own AS ({_SAME_ORDER})
         ) WINDOW own AS ({_SAME_ORDER})
     """,
-    # Whole units have come back. Any other amount lowers the price paid, as a coupon does.
+    # Units have come back, unless the amount is small and fits none: that lowers the price paid, as a coupon does.
     "refunded": f"""
         SELECT * EXCLUDE (each, back, returned) REPLACE (
             units - returned AS units, if(returned > 0, NULL, revenue) AS revenue,
             if(returned > 0, discount * (1 - returned / units), coalesce(discount, 0) + back) AS discount
         ) FROM (
             SELECT *, {_WORTH} / nullif(units, 0) AS each,
-                if(order_status != '' OR units <= 0, 0, coalesce(abs(refunded), 0)) AS back,
-                if({_IS_WHOLE.format("back")}, round(back / each), 0) AS returned
+                if(order_status != '' OR units <= 0 OR each = 0, 0, coalesce(abs(refunded), 0)) AS back,
+                CASE WHEN {_IS_WHOLE.format("back")} THEN round(back / each)
+                    WHEN back > each * units * {_MOST_GOODWILL} THEN least(round(back / each, 9), units)
+                    ELSE 0 END AS returned
             FROM lines
         )
     """,

@@ -39,7 +39,7 @@ def cut_by_segments(categories: Sequence[str]) -> str:
 
 def _unmeasured(panel: Panel, fit: DemandFit) -> str | None:
     if fit.model.plain:
-        return "With pooled = true, switching between products, lost visits, thresholds and stocking up are left out."
+        return "This plain model leaves out switching between products, lost visits, thresholds and stocking up."
     if np.bincount(panel.group_of_series).max() == 1:
         return "Each category has one product, so switching between products could not be measured."
     names = [CROSS.name, CROSS.for_visits().name]
