@@ -10,6 +10,7 @@ def installed(work):
     """The folder of `pricing` and `dagster`, installed afresh from the checkout."""
     python = _environment(work / "installed", sys.executable, "-c", ROOT / "constraints.txt", ROOT)
     _pip(python, "--force-reinstall", "--no-deps", ROOT)
+    _pip(python, "-c", ROOT / "constraints.txt", ROOT)  # any new dependency
     return python.parent
 
 
