@@ -51,7 +51,7 @@ def _ten_years(seed, folder, pricing):
 def _json_lines(seed, folder, pricing):
     inputs.project(folder, seed, products=2500, **inputs.YEAR)
     yield "2,500 products for a year, from CSV", pricing("run")
-    logs = pd.read_csv(folder / "raw/logs.csv")
+    logs = pd.read_csv(folder / "raw/logs.csv", low_memory=False)
     shutil.rmtree(folder)
     inputs.project(folder, seed, products=2500, **inputs.YEAR).joinpath("raw/logs.csv").unlink()
     logs.to_json(folder / "raw/logs.jsonl", orient="records", lines=True)
