@@ -112,7 +112,7 @@ def regrets(axes: Axes, results: Results) -> None:
     axes.invert_yaxis()
     axes.set(xlim=(0, max(1.0, 1.25 * percent.max())), xlabel=marked("The plan's shortfall (%)", results))
     axes.grid(axis="y", visible=False)
-    axes.figure.set_figheight(1.0 + 0.34 * len(table))  # type: ignore[union-attr]
+    axes.figure.set_figheight(1.0 + 0.44 * len(table))  # type: ignore[union-attr]
 
 
 @chart
