@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.shops import KIND, arguments, measure_all, shops
-from pricing_pipeline.api import _panel
+from pricing_pipeline.api.arguments import panel_of
 from pricing_pipeline.core.checks.reward_rate import check_reward_rate
 from pricing_pipeline.demo import LADDER, generate_shop
 
@@ -15,7 +15,7 @@ FAULTS = {
 
 
 def errors_in(logs, products):
-    findings, _ = check_reward_rate(_panel(logs, products), LADDER)
+    findings, _ = check_reward_rate(panel_of(logs, products), LADDER)
     return {(finding.date, finding.multiplier) for finding in findings if finding.severity == "error"}
 
 

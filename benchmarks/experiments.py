@@ -8,7 +8,7 @@ import pandas as pd
 import pricing_pipeline as pp
 from benchmarks.shops import arguments, measure_all, shops
 from benchmarks.truth import true_shop
-from pricing_pipeline.api import _panel
+from pricing_pipeline.api.arguments import panel_of
 from pricing_pipeline.core.experiments.bandit_study import SETTINGS, WEEKS, bandit_regrets
 from pricing_pipeline.core.experiments.design import Goal, design_experiment
 from pricing_pipeline.core.experiments.options import DrawOptions
@@ -27,7 +27,7 @@ def regrets(seed, recipe):
 def predicted_error(recipe):
     """From the shop's history alone. Without categories, it is that of a product's own slope."""
     shop = generate_shop(0, replace(recipe, experiment_days=0))
-    panel = _panel(shop.logs, shop.products.drop(columns="category"))
+    panel = panel_of(shop.logs, shop.products.drop(columns="category"))
     table = design_experiment(
         *planning_shop(panel, None),
         noise_of(panel, pp.fit_demand(shop.logs, shop.products)),

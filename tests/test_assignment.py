@@ -10,7 +10,7 @@ from scipy import stats
 
 import pricing_pipeline as pp
 from benchmarks import experiments as study
-from pricing_pipeline.api import _panel
+from pricing_pipeline.api.arguments import panel_of
 from pricing_pipeline.core.experiments.design import Goal, design_experiment
 from pricing_pipeline.core.experiments.planning import noise_of, planning_shop
 from pricing_pipeline.core.experiments.strategies import bounded
@@ -152,7 +152,7 @@ def test_old_evidence_fades(fading):
 
 
 def design(shop, goal, fit=None):
-    panel = _panel(shop.logs, shop.products)
+    panel = panel_of(shop.logs, shop.products)
     return design_experiment(*planning_shop(panel, fit), noise_of(panel, fit), LADDER, pp.Rules(), goal)
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from pricing_pipeline.api import _panel
+from pricing_pipeline.api.arguments import panel_of
 from pricing_pipeline.core.demand.fit import fit_panel
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.studies.lineup import Lineup, compare_policies
@@ -30,7 +30,7 @@ def test_matches_the_textbook_in_kind(seed):
     totals = history.groupby(sale + 2 * after)[["units", "sessions"]].sum()
     assert list(totals.units / totals.sessions) == pytest.approx([0.20, 0.37, 0.19], abs=0.02)
 
-    panel = _panel(shop.logs, shop.products)
+    panel = panel_of(shop.logs, shop.products)
     fit = fit_panel(panel, ModelOptions())
     fits = compare_fits(panel, fit, ModelOptions()).set_index(["fit", "term"])
     assert 0.6 < fits.estimate["naive", "long_run"] < 0.9

@@ -11,6 +11,7 @@ from helpers import plain_shop, pricing, products_of, query, write_project
 
 import pricing_pipeline as pp
 from benchmarks import shared_draws
+from pricing_pipeline.api.arguments import panel_of
 from pricing_pipeline.core.experiments.design import Goal, design_experiment
 from pricing_pipeline.core.experiments.options import DrawOptions
 from pricing_pipeline.core.experiments.planning import planning_shop
@@ -67,7 +68,7 @@ def test_only_those_named_take_part():
 
 def design(goal=Goal(), shop=None, **options):  # noqa: B008
     fit = pp.fit_demand(shop.logs, shop.products) if shop else None
-    panel = None if shop else pp.api._panel(LOGS, PRODUCTS)
+    panel = None if shop else panel_of(LOGS, PRODUCTS)
     table = design_experiment(
         *planning_shop(panel, fit), (1, 0), STANDARD_LADDER, pp.Rules(), goal, DrawOptions(**options), fit
     )

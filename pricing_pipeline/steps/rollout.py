@@ -13,7 +13,14 @@ from pricing_pipeline.core.contracts.tables import MEASURE, count, day, flag, in
 from pricing_pipeline.core.errors import InputError, NotIdentifiedError
 from pricing_pipeline.core.experiments.forecasts import forecast_earnings
 from pricing_pipeline.core.experiments.holes import faulty_dates, missing_units
-from pricing_pipeline.core.experiments.rollout import KEYS, alternates, draw_holdout, draw_periods, standing_of
+from pricing_pipeline.core.experiments.rollout import (
+    KEYS,
+    alternates,
+    draw_holdout,
+    draw_periods,
+    standing_of,
+    starting_on,
+)
 from pricing_pipeline.core.experiments.watching import HISTORY_DAYS, earnings_by_draw, gaps_in_words, read_rollout
 from pricing_pipeline.core.market.frames import build_panel
 from pricing_pipeline.core.market.panel import Panel
@@ -126,19 +133,16 @@ def _record(session: Session, asked: Rollout) -> bool:
     spells = store.frame("SELECT product_id, store_id, date, until, price FROM plan_spells")
     if spells.empty:
         raise NotIdentifiedError(f"There is no plan to roll out. {store.value('SELECT min(reason) FROM plan_status')}")
-    # Each series' plan begins when its segment's logs end, and is moved to the start.
-    later = pd.Timestamp(start) - spells.groupby(KEYS, dropna=False)["date"].transform("min")
-    spells = spells.assign(date=spells["date"] + later, until=spells["until"] + later)
-    if (later.dt.days % store.value("SELECT max(period_days) FROM demand_model")).any():
-        raise InputError(f"The logs' weeks start on a {pd.Timestamp(start) - later[0]:%A}, and so must a rollout.")
+    first, spells = spells["date"], starting_on(spells, pd.Timestamp(start))
+    if ((spells["date"] - first).dt.days % store.value("SELECT max(period_days) FROM demand_model")).any():
+        raise InputError(f"The logs' weeks start on a {first[0]:%A}, and so must a rollout.")
 
     segments = current_segments(store)
     standing = pd.concat([standing_of(panel) for panel in _panels(session, date.min)], ignore_index=True)
     fits = [fit for segment in segments if (fit := fit_in(segment.folder(project, "demand_parameters")))]
     if asked.alternate:
-        if settings.rules.max_step is not None:  # each turn is one step from today's price
-            spells = spells[spells["date"] == pd.Timestamp(start)]
-        drawn = draw_periods(standing, spells, max(fit.memory_days for fit in fits), settings.experiment.seed)
+        memory_days = max(fit.memory_days for fit in fits)
+        drawn = draw_periods(standing, spells, memory_days, settings.experiment.seed, settings.rules.rules())
     else:
         units = standing.merge(splitting.units_of_series(store, settings), "left", KEYS)["unit"]
         drawn = draw_holdout(standing, spells, asked.holdout, settings.experiment.seed, units)

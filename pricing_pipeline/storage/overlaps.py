@@ -7,11 +7,11 @@ do not count are listed in staging.copies.
 from collections import Counter
 from itertools import groupby
 
-from pricing_pipeline.core.checks.totals import FEWEST_TOTALS, SHARE_OF_TOTALS
 from pricing_pipeline.core.errors import InputError, counted
 from pricing_pipeline.settings.model import InputSettings
 from pricing_pipeline.storage.staging import CURRENT, queue_dates
 from pricing_pipeline.storage.store import Store
+from pricing_pipeline.storage.totals import require_no_file_of_totals, set_totals_apart
 
 _MOST, _NEARLY_ALL = 0.8, 0.9
 _FEWEST_LINES_TO_MATCH = 5  # fewer may be alike by chance
@@ -41,24 +41,6 @@ _LEFT = """
     CREATE OR REPLACE TEMP VIEW on_shared_dates AS FROM left_over SEMI JOIN shared_dates USING (date)
 """
 
-# A blank store may be a web shop, so its lines are totals only if nearly all of a file's sum those of its stores.
-_TOTALS = f"""
-    INSERT INTO found
-    WITH lines AS NOT MATERIALIZED (
-        SELECT source, label, line, date, product_id, store_id, units FROM staging.logs JOIN {CURRENT} USING (source)
-        WHERE problem IS NULL AND list_contains($1, source)
-    ), cells AS (
-        SELECT source, date, product_id, max(abs(units)) > 0 AS has_sold,
-            abs(sum(if(store_id IS NULL, units, -units))) < 1e-6 AS is_alike
-        FROM lines GROUP BY source, date, product_id HAVING count(store_id) BETWEEN 1 AND count(*) - 1
-    ), totals AS (
-        FROM cells WINDOW file AS (PARTITION BY source)
-        QUALIFY count(*) FILTER (has_sold) OVER file >= {FEWEST_TOTALS}
-            AND avg(is_alike::INTEGER) FILTER (has_sold) OVER file > {SHARE_OF_TOTALS}
-    )
-    SELECT label, line, date, 'The line has no store, and is the total of the stores, which are loaded.'
-    FROM lines SEMI JOIN totals USING (source, date, product_id) WHERE store_id IS NULL
-"""
 _SAME_FILES = """
     INSERT INTO found
     WITH days AS (
@@ -255,13 +237,7 @@ _REPEATED_DAYS = """
 def settle_overlaps(store: Store, settings: InputSettings) -> None:
     """Call in a transaction. Queues the dates for which the outcome has changed."""
     store.execute("CREATE OR REPLACE TEMP TABLE found AS FROM staging.copies LIMIT 0")
-    if mixed := store.value("""
-        SELECT list(source) FROM (
-            SELECT source FROM staging.logs WHERE problem IS NULL
-            GROUP BY source HAVING count(store_id) BETWEEN 1 AND count(*) - 1
-        )
-    """):
-        store.execute(_TOTALS, mixed)
+    set_totals_apart(store)
     if store.count(f"{CURRENT} WHERE kind = 'logs'") > 1:
         store.execute(_EXPORTS)
         store.execute("""
@@ -274,7 +250,7 @@ def settle_overlaps(store: Store, settings: InputSettings) -> None:
         elif store.count("shared_dates"):
             store.execute(_COMPLETED_DAYS)
         if store.value("SELECT min(store) = '' AND max(store) != '' FROM on_shared_dates"):
-            _require_no_totals(store)
+            require_no_file_of_totals(store)
     queue_dates(store, "(FROM found EXCEPT FROM staging.copies) UNION (FROM staging.copies EXCEPT FROM found)")
     store.execute("DELETE FROM staging.copies; INSERT INTO staging.copies FROM found; DROP TABLE found")
 
@@ -328,22 +304,6 @@ def _doubt_chance_matches(store: Store) -> None:
         is_cut = is_at_both_ends and (is_sorted_by_product or part in (whole[: len(part)], whole[-len(part) :]))
         if not is_cut and Counter(part) != Counter(whole):
             store.execute("UPDATE shared_days SET repeats = NULL WHERE (one, other, date) = (?, ?, ?)", one, other, day)
-
-
-def _require_no_totals(store: Store) -> None:
-    for unnamed, named in store.rows(f"""
-        WITH cells AS (
-            SELECT min(label) FILTER (store = '') AS unnamed, min(label) FILTER (store != '') AS named,
-                sum(if(store = '', units, -units)) = 0 AS is_alike
-            FROM on_shared_dates WHERE units > 0 GROUP BY date, product_id HAVING unnamed != named
-        )
-        SELECT min(unnamed), min(named) FROM cells
-        HAVING count(*) >= {FEWEST_TOTALS} AND avg(is_alike::INTEGER) > {SHARE_OF_TOTALS}
-    """):
-        raise InputError(
-            f"{unnamed} has the same sales as {named} on the dates that they share, but no store_id, so they would "
-            "count twice. Add its store_id, or take those dates out of it."
-        )
 
 
 def _require_settled(store: Store) -> None:

@@ -7,7 +7,7 @@ import pytest
 import pricing_pipeline as pp
 from benchmarks import demand as study
 from benchmarks.shops import measure_all, shops
-from pricing_pipeline.api import _panel
+from pricing_pipeline.api.arguments import panel_of
 from pricing_pipeline.core.demand.evidence import evidence_sample
 from pricing_pipeline.core.demand.linearised import Cells, linearise, response_of
 from pricing_pipeline.core.demand.mixed import Mixed, Spread
@@ -41,7 +41,7 @@ def test_quick_recovery_study():
 def test_shrinkage_equals_a_dense_mixed_model():
     """With effects of time by category and for the shop, and gaps in the logs."""
     shop = generate_shop(2, Recipe(products=8, history_days=0, slope_spread=1.0, weekly_product_shock=0.2))
-    panel = _panel(shop.logs[shop.logs.date.dt.day_of_week < 5].sample(frac=0.9, random_state=0), shop.products)
+    panel = panel_of(shop.logs[shop.logs.date.dt.day_of_week < 5].sample(frac=0.9, random_state=0), shop.products)
     sample, form = evidence_sample(panel, ModelOptions(time_effects=False))[1], Form("average", 0.9)
     prices, glm = sample.price_terms(form), sample.fit(form)
     linearised = linearise(Cells(sample, with_times=True), glm)
@@ -214,7 +214,7 @@ def test_hopeless_data_gives_a_clear_error(shop, change, message):
 
 def test_the_backtest_credits_a_right_model_and_flags_one_that_has_stopped_being_right(shop):
     def scores_of(logs):
-        panel = _panel(logs, shop.products)
+        panel = panel_of(logs, shop.products)
         return backtest(panel, pp.fit_demand(shop.logs, shop.products), ModelOptions())
 
     scores, calibration = scores_of(shop.logs)

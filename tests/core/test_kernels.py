@@ -10,7 +10,7 @@ from scipy import stats
 import pricing_pipeline as pp
 from benchmarks import outside
 from benchmarks.real_shops import KINDS, LADDER, RealShop
-from pricing_pipeline.api import _panel
+from pricing_pipeline.api.arguments import panel_of
 from pricing_pipeline.core.demand import averaging
 from pricing_pipeline.core.demand.averaging import Prior, averaged
 from pricing_pipeline.core.demand.outcome import Outcome
@@ -41,7 +41,7 @@ def small():
 @pytest.mark.parametrize("term", TERMS, ids=lambda term: term.name)
 def test_a_term_means_the_same_in_the_logs_along_a_path_and_when_held(small, term):
     shop, fit = small
-    panel, slopes = _panel(shop.logs, shop.products), {term.name: np.ones(12)}
+    panel, slopes = panel_of(shop.logs, shop.products), {term.name: np.ones(12)}
     response = Response(Form("average", 0.8), slopes, fit.shop.groups.share)
     logged = response.effect(response.prices(panel, np.arange(len(shop.logs))), panel.series).reshape(-1, 12)
     market = replace(fit.shop, anchor="average", memory=0.8, slopes=slopes, outlook=np.ones((1, 12))).from_list()

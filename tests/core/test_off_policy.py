@@ -13,7 +13,7 @@ from benchmarks import broken_feeds
 from benchmarks import off_policy as study
 from benchmarks.shops import measure_all, shops
 from benchmarks.truth import held_value
-from pricing_pipeline.api import _panel
+from pricing_pipeline.api.arguments import panel_of
 from pricing_pipeline.core.checks import expectation
 from pricing_pipeline.core.checks.reward_rate import check_reward_rate
 from pricing_pipeline.demo import LADDER, Recipe, generate_shop, references_of
@@ -179,10 +179,10 @@ def test_other_broken_feeds_are_held_out_and_little_else(shop, monkeypatch, what
         "arm for six weeks": (multipliers(shop) == 1.05) & (logs.date >= "2025-07-07"),
     }[what]
     logs = logs.assign(units=logs.units.mask(broken, broken_feeds.FAULTS[fault](logs)))
-    _, held_out = check_reward_rate(_panel(logs, shop.products), LADDER)
+    _, held_out = check_reward_rate(panel_of(logs, shop.products), LADDER)
     assert held_out[broken].mean() >= 0.7
     assert held_out[~broken].sum() <= 10
-    assert not check_reward_rate(_panel(logs, shop.products), LADDER, set(logs.date[broken].dt.date))[1][broken].any()
+    assert not check_reward_rate(panel_of(logs, shop.products), LADDER, set(logs.date[broken].dt.date))[1][broken].any()
 
 
 def test_products_that_seldom_sell_are_not_taken_for_a_broken_feed():
@@ -191,6 +191,6 @@ def test_products_that_seldom_sell_are_not_taken_for_a_broken_feed():
     price = pd.DataFrame(np.where(sold, random.choice([10, 8, 3], sold.shape), np.nan)).ffill().bfill().fillna(10)
     rows = pd.MultiIndex.from_product([pd.date_range("2025-01-01", periods=days), range(products)])
     logs = rows.to_frame(False, ["date", "product_id"]).assign(price=price.to_numpy().ravel(), units=sold.ravel())
-    findings, held_out = check_reward_rate(_panel(logs, None), LADDER)
+    findings, held_out = check_reward_rate(panel_of(logs, None), LADDER)
     assert not held_out.any()
     assert {finding.severity for finding in findings} <= {"info"}

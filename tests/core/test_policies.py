@@ -13,7 +13,7 @@ from benchmarks import plans as study
 from benchmarks import textbook
 from benchmarks.shops import measure_all
 from benchmarks.truth import future_margin, true_shop
-from pricing_pipeline.api import _panel
+from pricing_pipeline.api.arguments import panel_of
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.evaluation.simulator import run_policy
 from pricing_pipeline.core.policies.optimal import solve
@@ -44,7 +44,7 @@ def high_low():
 
 
 def lineup_of(shop, fit, **options):
-    return Lineup(_panel(shop.logs, shop.products), fit, scope_of(fit, PlanOptions(**options)), with_q_learning=False)
+    return Lineup(panel_of(shop.logs, shop.products), fit, scope_of(fit, PlanOptions(**options)), with_q_learning=False)
 
 
 @pytest.mark.parametrize("anchor", ["none", "average", "loss_averse", "lowest"])
@@ -255,7 +255,7 @@ def test_a_sample_of_a_large_catalogue_stands_for_it():
 
 def test_the_rule_replays_the_calendar_through_gaps(shop, fit):
     logs = shop.logs[shop.logs.date.dt.day_of_week != 6]
-    rule = Lineup(_panel(logs, shop.products), fit, scope_of(fit, PlanOptions())).rule(scope_of(fit, PlanOptions()))
+    rule = Lineup(panel_of(logs, shop.products), fit, scope_of(fit, PlanOptions())).rule(scope_of(fit, PlanOptions()))
     expected = np.where((224 + np.arange(180)) // 7 % 5 == 3, 0.85, 1.0)
     np.testing.assert_allclose(rule.multipliers, np.tile(expected[:, None], 40), atol=0.001)
 

@@ -11,7 +11,7 @@ import pricing_pipeline as pp
 from benchmarks import kinds as study
 from benchmarks.real_shops import BLIND_KINDS, HORIZON, KINDS, LADDER, Kind, RealShop
 from benchmarks.shops import measure_all
-from pricing_pipeline.api import _panel
+from pricing_pipeline.api.arguments import panel_of
 from pricing_pipeline.core.demand.options import ModelOptions
 from pricing_pipeline.core.studies.lineup import Lineup, compare_policies
 from pricing_pipeline.core.studies.scenarios import scenarios_of
@@ -191,7 +191,7 @@ def test_an_empty_shelf_without_a_stock_column_is_flagged_and_not_planned_into()
 def test_lumpy_and_slow_sales_are_no_empty_shelf():
     shop = RealShop(Kind(sales=0.7, season=0.8), 0)
     for pack in (1, 12):
-        assert not _panel(shop.logs.assign(units=pack * shop.logs.units), shop.products).empty_run.any()
+        assert not panel_of(shop.logs.assign(units=pack * shop.logs.units), shop.products).empty_run.any()
 
 
 @pytest.mark.parametrize(
@@ -251,7 +251,7 @@ def test_estimators_that_move_one_price_are_not_ok_where_products_compete():
 
 def test_every_policy_and_the_bandit_count_the_neighbours():
     shop, fit = fitted("switching")
-    panel, scope = _panel(shop.logs, shop.products), scope_of(fit, PlanOptions())
+    panel, scope = panel_of(shop.logs, shop.products), scope_of(fit, PlanOptions())
     values = compare_policies(Lineup(panel, fit, scope, with_q_learning=False))["policy_values"].set_index("policy")
     assert (values.mean_multiplier[["greedy", "fixed", "optimal", "plan"]] > 1.05).all()
     assert pp.simulate(fit, "q_learning").multiplier.mean() > 1.03

@@ -6,6 +6,7 @@ import pandas as pd
 from pricing_pipeline.core.arrays import Bools, Floats, Ints, group_codes, group_count, group_sum
 from pricing_pipeline.core.errors import InputError, NotIdentifiedError
 from pricing_pipeline.core.market.panel import Panel, today_prices
+from pricing_pipeline.core.policies.rules import Rules
 
 KEYS = ["product_id", "store_id"]
 _FEWEST_IN_AN_ARM, _FEWEST_GROUPS = 2, 6
@@ -43,9 +44,19 @@ def draw_holdout(
     return _priced(spells.merge(arms, on=KEYS))
 
 
-def draw_periods(standing: pd.DataFrame, spells: pd.DataFrame, memory_days: float, seed: int) -> pd.DataFrame:
+def starting_on(spells: pd.DataFrame, start: pd.Timestamp) -> pd.DataFrame:
+    """Each series' plan begins when its segment's logs end, and is moved to the start."""
+    later = start - spells.groupby(KEYS, dropna=False)["date"].transform("min")
+    return spells[[*KEYS, "price"]].assign(date=spells["date"] + later, until=spells["until"] + later)
+
+
+def draw_periods(
+    standing: pd.DataFrame, spells: pd.DataFrame, memory_days: float, seed: int, rules: Rules
+) -> pd.DataFrame:
     """Pairs of periods, each pair in a drawn order. The plan's periods hold the price that it has for longest."""
     day, washout = spells["date"].min(), washout_days(memory_days)
+    if rules.max_step is not None:  # each turn may be only one step from today's price
+        spells = spells[spells["date"] == day]
     length, random = washout + _MEASURED_DAYS, np.random.default_rng([seed, day.toordinal()])
     is_plan = (random.integers(2, size=(_PAIRS, 1)) == [0, 1]).ravel()
     periods = pd.DataFrame(
